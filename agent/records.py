@@ -1,0 +1,79 @@
+"""The plain values that events carry from one part of the product to another."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from agent.config import Service
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Usage(Record):
+    """`input_tokens` includes the cached ones. A figure that the provider or the price table lacks is None."""
+
+    input_tokens: int | None = 0
+    cached_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost_usd: float | None = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        mine, theirs = self.__dict__, other.__dict__
+        return Usage(**{k: None if mine[k] is None or theirs[k] is None else mine[k] + theirs[k] for k in mine})
+
+
+class ToolCall(Record):
+    id: str
+    name: str
+    arguments: str
+
+
+class Baseline(Record):
+    """Where a run starts. `commit` is the user's `head` plus, if there is any, a commit of their uncommitted work."""
+
+    head: str | None
+    commit: str
+    untracked: list[str] = []
+    notices: list[str] = []
+
+
+class FileChange(Record):
+    path: str
+    kind: Literal["added", "changed", "deleted"]
+    added: int = 0
+    removed: int = 0
+
+
+class Checkpoint(Record):
+    """A snapshot of the sandbox's files. With no changes, `commit` is its parent."""
+
+    commit: str
+    changes: list[FileChange] = []
+    left_out: dict[str, str] = {}
+    """Paths that are not in the commit, each with the reason."""
+    leaks: list[str] = []
+    """Paths that hold a secret. If there are any, nothing left the sandbox and `commit` is the parent."""
+
+
+class Environment(Record):
+    """What the sandbox is made from. With no image and no Dockerfile it is the default image."""
+
+    source: Literal["user", "agent.toml", "devcontainer.json", "proposed", "default"] = "default"
+    image: str | None = None
+    dockerfile: str | None = None
+    context: str | None = None
+    variables: dict[str, str] = {}
+    setup: list[str] = []
+    services: dict[str, Service] = {}
+    notices: list[str] = []
+
+
+class KnowledgeEntry(Record):
+    key: str
+    value: str
+    tags: list[str] = []
+    paths: list[str] = []
+    source: str = ""
+    """The file and line that define it."""
