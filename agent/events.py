@@ -2,9 +2,25 @@
 
 from typing import Any, Literal
 
-from agent.records import Record, ToolCall, Usage
+from agent.plan import Plan
+from agent.records import (
+    Baseline,
+    Check,
+    Checkpoint,
+    CheckResult,
+    Environment,
+    Note,
+    Record,
+    ToolCall,
+    Usage,
+)
 
 Role = Literal["planner", "executor", "investigator"]
+Status = Literal["done", "failed", "waiting", "stopped", "running"]
+OriginalTests = Literal["passed", "failed", "not_run"]
+
+EVENT_TYPES: dict[str, type["Event"]] = {}
+"""By class name, which is what the store keeps: renaming an event takes a migration."""
 
 
 class Event(Record):
@@ -12,6 +28,214 @@ class Event(Record):
     """Unix time."""
     elapsed: float = 0
     """Seconds that the run has worked so far, without the time that it waited or slept."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        EVENT_TYPES[cls.__name__] = cls
+
+
+# A run's life
+
+
+class RunStarted(Event):
+    ticket: str
+    repo: str
+    subfolder: str = ""
+    is_git: bool = True
+    origin: str
+    """The private repo, relative to AGENT_HOME."""
+    parent: str | None = None
+    lite: bool = False
+
+
+class Configured(Event):
+    settings: dict[str, Any]
+
+
+class Resumed(Event):
+    """An owner set to work, for the first time or again."""
+
+
+class BaselineTaken(Event):
+    baseline: Baseline
+    include: list[str] = []
+
+
+class Prepared(Event):
+    """Everything was found in order, so spending may start."""
+
+    models: dict[str, str]
+    unpriced: list[str] = []
+    environment: Environment
+    repo_checks: list[Check]
+    knowledge: list[str] = []
+
+
+class Noticed(Event):
+    """Something that the user should know. It is shown at once and in the report."""
+
+    text: str
+
+
+class Delivering(Event):
+    """The intent, recorded before git is touched."""
+
+    commit: str
+
+
+class Delivered(Event):
+    commit: str
+    branch: str | None
+
+
+class Halted(Event):
+    status: Status
+    reason: str = ""
+
+
+# Plans and steps
+
+
+class PlanRevised(Event):
+    plan: Plan
+    author: Literal["planner", "user", "harness"]
+    digest: str | None = None
+    rollback_to: str | None = None
+
+
+class Proceeded(Event):
+    digest: str | None = None
+
+
+class Investigated(Event):
+    question: str
+    answer: str
+
+
+class Guessed(Event):
+    text: str
+
+
+class StepStarted(Event):
+    step: str
+    note: str = ""
+    """Why it starts over, if it does."""
+
+
+class ChecksRanBefore(Event):
+    results: list[CheckResult]
+
+
+class StepChecked(Event):
+    step: str
+    results: list[CheckResult]
+    leaks: list[str] = []
+
+
+class StepClosed(Event):
+    step: str
+    summary: str
+    checkpoint: Checkpoint
+    transcript: str = ""
+    output: Any = None
+
+
+class StepFailed(Event):
+    step: str
+    reason: str
+    results: list[CheckResult] = []
+    draft: Checkpoint
+    """Its files, which stay in the tree, uncommitted, until the planner rolls back."""
+
+
+class HandedOver(Event):
+    role: Role
+    note: str
+
+
+class NoteKept(Event):
+    note: Note
+
+
+class NoteForgotten(Event):
+    name: str
+
+
+class Verified(Event):
+    """The checks on the tree that is to be delivered, and the evidence around them."""
+
+    commit: str
+    results: list[CheckResult]
+    on_old_source: dict[str, bool] = {}
+    """Whether each command passes with the new tests on the old source."""
+    changed_tests: list[str] = []
+    original_tests: OriginalTests = "not_run"
+    original_failures: list[CheckResult] = []
+
+
+class Concluded(Event):
+    status: Literal["done", "failed"]
+    summary: str
+    output: Any = None
+    outdated: list[str] = []
+    lesson: str | None = None
+
+
+class Rewound(Event):
+    step: str
+
+
+class SandboxUsed(Event):
+    """What the sandbox asked of the network."""
+
+    contacted: list[str] = []
+    refused: list[str] = []
+    wanted: list[str] = []
+    """Refused hosts that stand in the way of the work, so a person is asked."""
+
+
+# A person's part. The last five reach a run's owner through its inbox.
+
+
+class Asked(Event):
+    question: str
+    role: Role | None = None
+    hosts: list[str] = []
+
+
+class HostsDecided(Event):
+    granted: list[str] = []
+    denied: list[str] = []
+
+
+class Relayed(Event):
+    """The role's open conversation has been given all that the user has said."""
+
+    role: Role
+
+
+class Answered(Event):
+    text: str
+
+
+class Told(Event):
+    text: str
+
+
+class Approved(Event):
+    hosts: list[str] = []
+    include: list[str] = []
+
+
+class EditRequested(Event):
+    plan: Plan
+
+
+class StopRequested(Event):
+    pass
+
+
+# Conversations with a model
 
 
 class ConversationEvent(Event):

@@ -77,3 +77,53 @@ class KnowledgeEntry(Record):
     paths: list[str] = []
     source: str = ""
     """The file and line that define it."""
+
+
+class Check(Record):
+    """A command that must exit 0. `source` says who asked for it: `declared` is the repo's `agent.toml`."""
+
+    command: str
+    source: Literal["user", "plan", "step", "earlier step", "executor", "declared", "detected"]
+    kind: Literal["tests", "lint", "types"] | None = None
+    suffixes: list[str] = []
+    """The endings of the files that it bears on. With none it bears on all."""
+
+    @property
+    def of_repo(self) -> bool:
+        return self.source in ("declared", "detected")
+
+
+class CheckResult(Record):
+    check: Check
+    exit_code: int | None
+    timed_out: bool = False
+    output: str = ""
+    """The end of what a failed check printed."""
+    failures: list[str] = []
+    """A digest of each failure that the output names, to tell new ones from old."""
+    failed_before: bool | None = None
+    """Whether it failed before the run too; None if it was not run then."""
+    excused: bool = False
+    """One of the repo's own checks, failing just as it did before the run."""
+
+    @property
+    def command(self) -> str:
+        return self.check.command
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def blocks(self) -> bool:
+        return not self.passed and not self.excused
+
+
+class Note(Record):
+    """An entry of the scratchpad: a text, a copy of a file, or both."""
+
+    name: str
+    text: str = ""
+    file: str | None = None
+    """The name of the copy in the run's folder."""
+    size: int = 0

@@ -1,0 +1,111 @@
+"""How a new plan meets the old one. Done stays done, and what a person wrote stays theirs. No I/O."""
+
+from collections.abc import Iterable
+from itertools import count
+
+from agent.errors import InputError
+from agent.plan import START, Plan, Step
+from agent.runner.state import RunState
+
+
+def revised_by_planner(state: RunState, proposal: Plan, rollback_to: str | None) -> tuple[Plan, list[str]]:
+    """The plan after `submit_plan`, and what the user must be told about it."""
+    done = state.milestones[rollback_to].plan.done if rollback_to in state.milestones else state.plan.done
+    finished = {(step.goal, step.success) for step in done} | {(step.goal, step.id) for step in done}
+    steps = [step for step in proposal.steps if not finished & {(step.goal, step.success), (step.goal, step.id)}]
+    notices = [
+        f"The planner listed a finished step again, and it stays done: {step.goal}"
+        for step in proposal.steps
+        if step not in steps
+    ]
+    if rollback_to and (undone := [step.id for step in state.plan.done if step not in done]):
+        notices.append(f"The planner rolled back step {', '.join(undone)}.")
+
+    kept, overruled = _with_edits_kept(state, steps)
+    if overruled and state.heard["planner"] > state.reviewed_messages:
+        # The user may have asked for just this, so it is allowed, but never silently.
+        notices.append(f"After your message the planner changed your edit of the plan: {'; '.join(overruled)}")
+    elif overruled:
+        steps = kept
+        notices.append(f"The planner would have undone your edit of the plan, which stands: {'; '.join(overruled)}")
+    else:
+        steps = kept
+    if (failed := state.failed_step) and failed.pinned and failed.goal not in [step.goal for step in steps]:
+        notices.append(f"Your step {failed.id} failed, and the planner replaced it: {failed.goal}")
+
+    plan = proposal.model_copy(update={"steps": done + _numbered(steps, done, state.step_ids)})
+    if dropped := [check for check in state.user_checks if check not in plan.commands]:
+        notices.append(f"The planner may not drop your check, so it runs at the end: {'; '.join(dropped)}")
+    return plan.model_copy(update={"checks": plan.checks + dropped}), notices
+
+
+def _with_edits_kept(state: RunState, steps: list[Step]) -> tuple[list[Step], list[str]]:
+    """The planner's steps with the user's edits put back, and the goals for which that took a change."""
+    old = state.plan.unfinished
+    pinned = [step for step in old if step.pinned and step.status == "pending"]
+    overruled = [step.goal for step in steps if step.goal in state.removed_goals]
+    kept = [step for step in steps if step.goal not in state.removed_goals]
+
+    def place_of(wanted: Step) -> int | None:
+        return next((place for place, step in enumerate(kept) if step.goal == wanted.goal), None)
+
+    for step in pinned:
+        if place_of(step) is None:
+            overruled.append(step.goal)
+            before, after = old[: old.index(step)], old[old.index(step) + 1 :]
+            earlier = [place + 1 for other in before if (place := place_of(other)) is not None]
+            later = [place for other in after if (place := place_of(other)) is not None]
+            kept.insert(max(earlier, default=min(later, default=len(kept) if before else 0)), step)
+    goals = {step.goal for step in pinned}
+    for place, step in zip([place for place, step in enumerate(kept) if step.goal in goals], pinned, strict=False):
+        if kept[place].wording != step.wording and step.goal not in overruled:
+            overruled.append(step.goal)
+        kept[place] = step
+    return kept, overruled
+
+
+def edited_by_user(state: RunState, edit: Plan, *, at_work: bool) -> Plan:
+    """The plan after a person's edit. While the run is `at_work`, the step in flight ends as it began."""
+    old = {step.id: step for step in state.plan.steps}
+    fixed = [step for step in old.values() if step.status == "done" or (at_work and step.status == "running")]
+    steps = []
+    for step in edit.steps:
+        known = old.get(step.id) or next((other for other in old.values() if other.wording == step.wording), None)
+        if known and known.status == "done":
+            if (step.goal, step.success) != (known.goal, known.success) or not set(step.checks) <= set(known.checks):
+                raise InputError(f"Step {known.id} is done and cannot change. Add a step, or use `agent rewind`.")
+        elif step.status == "done" and state.revision:
+            raise InputError(f"Only its checks can make a step done. Remove it instead: {step.goal}")
+        elif known and known.wording == step.wording:
+            steps += [] if known in fixed else [known]
+        else:
+            steps.append(step.model_copy(update={"status": "pending", "evidence": None, "pinned": True}))
+    if not steps and not fixed:
+        raise InputError("The plan has no steps. Give it at least one.")
+    steps = _with_moves_pinned(steps, [step for step in old.values() if step in steps])
+    return edit.model_copy(update={"steps": fixed + _numbered(steps, fixed, state.step_ids)})
+
+
+def _with_moves_pinned(steps: list[Step], old_order: list[Step]) -> list[Step]:
+    new_order = [step for step in steps if step in old_order]
+    moved = [step for step, was in zip(new_order, old_order, strict=False) if step != was]
+    # A step that was under way when the run stopped goes on only if it still comes first.
+    return [
+        step.model_copy(update={"pinned": step.pinned or step in moved, "status": "pending"})
+        if place or step.status != "running"
+        else step
+        for place, step in enumerate(steps)
+    ]
+
+
+def _numbered(steps: list[Step], fixed: list[Step], ever_used: Iterable[str]) -> list[Step]:
+    """Gives an id to each step that lacks one of its own. No id is handed out twice in a run."""
+    taken = {START, "", *(step.id for step in fixed)}
+    reserved = {*ever_used, *(step.id for step in steps)}
+    fresh = (str(number) for number in count(1) if str(number) not in reserved)
+    numbered = []
+    for step in steps:
+        step_id = next(fresh) if step.id in taken else step.id
+        taken.add(step_id)
+        numbered.append(step.model_copy(update={"id": step_id}))
+    return numbered
