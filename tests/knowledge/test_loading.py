@@ -46,6 +46,8 @@ def test_scalars_stay_as_typed(repo, write, text):
         ("key: a\nvalue: `make` first\n", 2, "quote text"),
         ("key: a\nvalue: 'open\ntags: x\n", 2, "not valid YAML"),
         ("- key: a\n\tvalue: b\n", 2, "spaces, not tabs"),
+        ("```yaml\nkey: a\n```\n", 1, "Markdown fence"),
+        ("key:\xa0a\nvalue: b\n", 2, "no-break space"),
         ("key: a\nvalue: See ticket #12 first\n", 2, "drop #12"),
         ("key: a\nvalue: !important do it\n", 2, "drop !important"),
         ("key: a\nvalue:\n  - b\n", 3, "must be text"),

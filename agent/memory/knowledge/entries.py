@@ -59,9 +59,7 @@ def entry_of(node: Node, text: str, name: str) -> KnowledgeEntry:
     if len(key) > LONGEST_NAME or "\n" in key:
         raise Problem(fields["key"].line, f"a key is one line of at most {LONGEST_NAME} characters. Shorten it.")
     if not value.style and (lost := GLUED_COMMENT.match(text, value.end)):
-        raise Problem(
-            value.line, f"YAML would drop {lost[1][:40]} as a comment. Quote the value, or put a space after #."
-        )
+        raise Problem(value.line, f"YAML would drop {lost[1][:40]} as a comment. Quote it, or put a space after #.")
     paths = names_of(fields.get("paths"), "paths")
     for glob in paths:
         if fault := check_glob(glob):

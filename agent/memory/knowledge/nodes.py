@@ -1,5 +1,6 @@
 """YAML as a tree of text that remembers where each part stands, for messages and for edits."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,6 +13,11 @@ from agent.files import LARGEST_FILE
 DEEPEST = 20
 MOST_NODES = 200_000
 QUOTE_IT = 'Check the indentation, and quote text that holds ": " or starts with one of * ` @ & ! % [ { "'
+SLIPS = {
+    r"^ *\t": "Indent with spaces, not tabs",
+    r"^```": "Remove the Markdown fence",
+    r"(^[ -]*|:)\xa0": "Type a plain space in place of the no-break space",
+}
 LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -47,8 +53,8 @@ def parse(text: str) -> list[Node]:
         unclosed = "quoted scalar" in str(error.context) or "flow" in str(error.context)
         mark = error.context_mark if unclosed or "simple key" in str(error.context) else error.problem_mark
         line = mark.line + 1 if mark else 1
-        tabbed = any(row.lstrip(" ").startswith("\t") for row in text.split("\n")[line - 1 : line])
-        fix = "Indent with spaces, not tabs" if tabbed else QUOTE_IT
+        nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+        fix = next((fix for slip, fix in SLIPS.items() if re.search(slip, nearby, re.MULTILINE)), QUOTE_IT)
         raise Problem(line, f"not valid YAML ({error.problem}). {fix}.") from None
     except yaml.reader.ReaderError as error:
         stray = yaml.reader.Reader.NON_PRINTABLE.search(text)
