@@ -1,0 +1,120 @@
+"""Abridging long output to what a model needs of it: the head, the tail and the failure lines between them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from agent.sandbox.guest.logs import FAILURE
+
+# Of the limit. Output that is too long to show whole is mostly noise, and the full text is one `grep` away.
+ABRIDGED_SHARE = 0.4
+SMALLEST_ABRIDGED = 600
+HEAD_SHARE, FAILURE_SHARE = 0.25, 0.35
+LONGEST_FAILURE = 240
+FOLD_KEEPS = 2
+FAILURE_WORDS = re.compile(FAILURE)
+# "test_error_page PASSED" is no failure.
+PASSED = re.compile(r"\bPASSED\b|\.\.\. ok$|^\s*(ok|PASS|--- PASS|✓|✔)[ :]")
+PLAINLY_FAILED = re.compile(r"\b(FAIL|FAILED|ERROR|FATAL)\b|^E  |(?i:error|panic|exception)(\[\w+\])?:|^not ok")
+NUMBER = re.compile(r"\d+")
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Lines. With no `tail`, `head` is all of them."""
+
+    head: list[str]
+    middle: list[str] = field(default_factory=list)
+    tail: list[str] = field(default_factory=list)
+
+
+def byte_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
+def abridge(excerpt: Excerpt, size: int, limit: int, path: str | None) -> str:
+    """At most `limit` bytes, unless that leaves no room to say what was cut. `size` is that of the full text."""
+
+    def notice(cut: int) -> str:
+        return f"[… {cut:,} of {size:,} bytes cut{f'; full text: {path}' if path else ''}]"
+
+    room = max(int(limit * ABRIDGED_SHARE), min(limit, SMALLEST_ABRIDGED)) - byte_size(f"{notice(size)}\n[…]\n")
+    early, late = fold(excerpt.head), fold(excerpt.tail)
+    head = take(early, int(room * HEAD_SHARE))
+    # A line that was too long to take whole stays, since its other end may be the tail.
+    rest = early[len(head) - (head[-1:] != early[len(head) - 1 : len(head)]) :]
+    ending = late or rest
+    room -= lines_size(head)
+
+    sure_tail = take_last(ending, room - int(room * FAILURE_SHARE / (1 - HEAD_SHARE)))
+    between = [*(rest if late else []), *excerpt.middle, *ending[: len(ending) - len(sure_tail)]]
+    failures = pick_failures(between, room - lines_size(sure_tail))
+    tail = sure_tail if failures else take_last(ending, room)
+
+    cut = max(0, size - lines_size([*head, *failures, *tail]))
+    return "\n".join([*head, notice(cut), *([*failures, "[…]"] if failures else []), *tail])
+
+
+def is_failure(line: str) -> bool:
+    return bool(FAILURE_WORDS.search("\n" + line[:2000].lower())) and not PASSED.search(line)
+
+
+def fold(lines: list[str]) -> list[str]:
+    """Shortens each run of lines that differ only in their numbers. Failures must be the very same to count."""
+    folded = []
+    shapes = NUMBER.sub("0", "\n".join(lines)).split("\n")
+    start = 0
+    for shape, members in groupby(shapes if lines else ()):
+        run = lines[start : start + len(list(members))]
+        start += len(run)
+        if len(run) > 2 * FOLD_KEEPS + 1 and not (is_failure(shape) and len(set(run)) > 1):
+            run = [*run[:FOLD_KEEPS], f"[… {len(run) - 2 * FOLD_KEEPS:,} similar lines]", *run[-FOLD_KEEPS:]]
+        folded += run
+    return folded
+
+
+def pick_failures(lines: list[str], room: int) -> list[str]:
+    """In their order. Where not all fit, the plainest win, and one of each kind goes before a second of any."""
+    found = list(dict.fromkeys(shorten(line, LONGEST_FAILURE) for line in lines if is_failure(line)))
+    seen: dict[str, int] = {}
+    ranks = {}
+    for line in found:
+        shape = NUMBER.sub("0", line)
+        seen[shape] = seen.get(shape, 0) + 1
+        ranks[line] = (seen[shape] > 1, not PLAINLY_FAILED.search(line))
+    chosen = set()
+    for line in sorted(found, key=ranks.__getitem__):
+        if byte_size(line) < room:
+            chosen.add(line)
+            room -= byte_size(line) + 1
+    return [line for line in found if line in chosen]
+
+
+def take(lines: Iterable[str], room: int, *, from_end: bool = False) -> list[str]:
+    """Whole lines while they fit, and part of the next if much room would otherwise go unused."""
+    taken: list[str] = []
+    enough = room // 2
+    for line in lines:
+        if byte_size(line) >= room:
+            if room > max(enough, 8):
+                taken.append(shorten(line, room - 1, keep_end=from_end))
+            break
+        taken.append(line)
+        room -= byte_size(line) + 1
+    return taken
+
+
+def take_last(lines: list[str], room: int) -> list[str]:
+    return take(reversed(lines), room, from_end=True)[::-1]
+
+
+def shorten(line: str, size: int, *, keep_end: bool = False) -> str:
+    if byte_size(line) <= size:
+        return line
+    data, kept = line.encode(), size - byte_size("…")
+    return "…" + data[-kept:].decode(errors="ignore") if keep_end else data[:kept].decode(errors="ignore") + "…"
+
+
+def lines_size(lines: list[str]) -> int:
+    return sum(byte_size(line) + 1 for line in lines)

@@ -1,0 +1,157 @@
+"""Running the model's commands: each in a new bash, in the foreground or as a job, and at most once for a key."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import os
+import shutil
+import subprocess
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .disk import Disk, write_file
+from .limits import Limits
+from .logs import Log, read_excerpt
+from .pipes import Drain, Feed
+from .processes import Child, Children
+from .shell import ShellState, wrapper
+
+DYING_SECONDS = 5
+
+
+class Command(NamedTuple):
+    text: str
+    shell: str | None
+    cwd: str | None
+    variables: dict[str, str]
+    env: dict[str, str]
+    timeout: float
+    background: bool
+    once: str | None
+
+
+class Commands:
+    def __init__(self, disk: Disk, children: Children, limits: Limits, repo_dir: str) -> None:
+        self._disk = disk
+        self._children = children
+        self._limits = limits
+        self._repo_dir = repo_dir
+        self._bash = shutil.which("bash") or "bash"
+        self._jobs: set[asyncio.Future[None]] = set()
+
+    async def run(self, command: Command) -> tuple[dict[str, Any], list[bytes]]:
+        """The facts of the result, and the excerpt of its output."""
+        if command.once and (facts := self._disk.calls.get(command.once)):
+            parts = read_excerpt(Path(facts["path"]))
+            with suppress(OSError):
+                facts = {"size": os.path.getsize(facts["path"]), **facts}
+        else:
+            log = Log(self._disk.new_log())
+            if command.once:
+                self._disk.calls.put(command.once, {"interrupted": True, "path": str(log.path)})
+            facts = {**await self._execute(command, log), "path": str(log.path), "size": log.size}
+            if command.once:
+                self._disk.calls.put(command.once, facts)
+            parts = log.excerpt()
+        return {**facts, "jobs_running": len(self._jobs)}, parts
+
+    def state(self, shell: str | None, cwd: str | None) -> ShellState:
+        saved = self._disk.shells.get(shell) if shell else None
+        return ShellState(*saved) if saved else ShellState(os.path.join(self._repo_dir, cwd or ""), {})
+
+    def home_folder(self) -> str:
+        """The repo's folder, made again if a command removed it."""
+        with suppress(OSError):
+            os.makedirs(self._repo_dir, exist_ok=True)
+        return self._repo_dir if os.access(self._repo_dir, os.X_OK) else "/"
+
+    async def _execute(self, command: Command, log: Log) -> dict[str, Any]:
+        state = self.state(command.shell, command.cwd)
+        if not (os.path.isdir(state.folder) and os.access(state.folder, os.X_OK)):
+            home = self.home_folder()
+            if os.path.normpath(state.folder) != home:
+                # Running it somewhere else instead could do harm: think of `rm -rf *`.
+                self._save(command, state._replace(folder=home))
+                log.write(os.fsencode(f"Not run: the folder {state.folder} does not exist. Now in {home}.\n"))
+                return {"exit_code": 1}
+
+        await self._limits.make_room()
+        began, memory_kills = time.monotonic(), self._limits.memory_kills()
+        given = {**os.environ, **command.variables, **command.env}
+        report = bytearray()
+        output, reports = Drain(log.write), Drain(report.extend)
+        child = await self._start(command, state, given, output, reports)
+        if command.background:
+            self._watch_job(child, log, output)
+            return {"job": log.path.stem, "pid": child.pid, "notes": self._limits.take_notes()}
+
+        try:
+            in_time = await child.wait(command.timeout)
+        finally:
+            if child.exit_code is None:
+                child.kill()
+        if not in_time:
+            await child.wait(DYING_SECONDS)
+        output.catch_up()
+        reports.catch_up()
+        reports.close()
+        self._save(command, state.after(bytes(report), given, command.variables, command.env))
+        return {
+            "exit_code": child.exit_code if in_time else None,
+            "timed_out": not in_time,
+            "out_of_memory": self._limits.memory_kills() > memory_kills,
+            "seconds": round(time.monotonic() - began, 3),
+            "notes": self._limits.take_notes(),
+        }
+
+    async def _start(
+        self, command: Command, state: ShellState, given: dict[str, str], output: Drain, reports: Drain
+    ) -> Child:
+        feed = Feed()
+        with ExitStack() as cleanup:
+            cleanup.callback(feed.close)
+            try:
+                script = os.fsencode(f"{state.script(command.variables, command.env)}\0{command.text}\0")
+                child = self._children.start(
+                    ["bash", "-c", wrapper(feed.theirs, reports.theirs)],
+                    executable=self._bash,
+                    cwd=state.folder,
+                    env=given,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output.theirs,
+                    stderr=output.theirs,
+                    pass_fds=(feed.theirs, reports.theirs),
+                )
+            finally:
+                for pipe in (feed, output, reports):
+                    pipe.hand_over()
+            try:
+                await asyncio.wait_for(feed.write(script), max(command.timeout, DYING_SECONDS))
+            except BaseException:
+                child.kill()  # half a command must never run
+                raise
+        return child
+
+    def _save(self, command: Command, state: ShellState) -> None:
+        if command.shell:
+            self._disk.shells.put(command.shell, list(state))
+
+    def _watch_job(self, child: Child, log: Log, output: Drain) -> None:
+        """`wait-job` blocks on the log's lock, which is also let go if the guest dies."""
+        lock = os.open(log.path, os.O_RDONLY | os.O_CREAT)
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        log.path.with_suffix(".job").touch()
+
+        async def watch() -> None:
+            await child.wait()
+            output.catch_up()
+            with suppress(OSError):
+                write_file(log.path.with_suffix(".job"), str(child.exit_code).encode())
+            self._jobs.discard(job)
+            os.close(lock)
+
+        job = asyncio.ensure_future(watch())
+        self._jobs.add(job)
