@@ -79,7 +79,7 @@ def fields_of(node: Node) -> dict[str, Node]:
         if name in fields:
             raise Problem(
                 label.line,
-                f"`{name}` is repeated from line {fields[name].line}. Start each entry with `- `, or part them with `---`.",
+                f"`{name}` is repeated from line {fields[name].line}. Start each entry with `- ` or `---`.",
             )
         fields[name] = value
     return fields
