@@ -55,7 +55,11 @@ async def load_models(settings: Settings) -> Models:
     def build(name: str, effort: Effort | None) -> Model:
         if name.startswith(PREFIX):
             return ScriptedModel(name, settings.context_window or DEFAULT_WINDOW)
-        spare = ServedModel(fallback, settings, effort) if fallback and fallback.name != name else None
+        if effort and not routes[name].takes_effort:
+            raise InputError(f"{name} has no reasoning effort to set. Remove that setting, or name another model.")
+        spare = None
+        if fallback and fallback.name != name:
+            spare = ServedModel(fallback, settings, effort if fallback.takes_effort else None)
         return ServedModel(routes[name], settings, effort, spare)
 
     # Roles on the same model share what is learnt about it, such as its real window.

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
@@ -47,7 +48,7 @@ NO_TOOLS = phrases(
     r"does not support (tools|function calling)|tools? (use |calling )?(is |are )?not supported|requires --jinja",
     r"--enable-auto-tool-choice|support tool use|does not support parameters: \[[^\]]*'tools'",
 )
-NO_CHOICES = phrases(r"no 'choices'|no choices|empty choices")
+NO_CHOICES = phrases(r"no 'choices'|no choices|empty choices|Unknown items in responses API response")
 WRAPPING = re.compile(r"^((litellm\.)?\w+(Error|Exception|Timeout)\b\s*[:-]\s*)+")
 
 
@@ -61,13 +62,31 @@ class Failure(Exception):
         self.window = window
 
 
-def classified(error: Exception) -> Failure:
+class ProviderError(Exception):
+    """An error that litellm did not raise as one."""
+
+    def __init__(self, message: str, status_code: object) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
+def classified(error: Exception, *, answering: bool = False) -> Failure:
+    """`answering`: text or a call had already come, after which a rejected signature is an error like any other."""
     text = str(error)
-    # llama.cpp states its window in a field of the error that litellm leaves out of the message.
-    whole = f"{text} {getattr(error, 'body', '')}"
+    # llama.cpp states its window in a field that only the error underneath litellm's still has.
+    whole = f"{text} {' '.join(str(getattr(cause, 'body', '')) for cause in causes(error))}"
     delay = retry_after(error) or first_number(RETRY_DELAY, text)
     window = first_number(WINDOW, whole)
-    return Failure(kind_of(error, whole, delay), reason(text), delay, int(window) if window else None)
+    kind = kind_of(error, text, delay)
+    if kind is Kind.SIGNATURE and answering:
+        kind = Kind.REFUSED
+    return Failure(kind, reason(text), delay, int(window) if window else None)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__context__
 
 
 def kind_of(error: Exception, text: str, delay: float | None) -> Kind:
@@ -95,7 +114,7 @@ def kind_of(error: Exception, text: str, delay: float | None) -> Kind:
 
 def reason(text: str) -> str:
     """The provider's own words on one line, without the class names and JSON around them."""
-    text = text.partition("Traceback (most recent call last)")[0]
+    text = re.split(r"Traceback \(most recent call last\)|Original exception:", text)[0]
     if quoted := re.search(r'"message":\s*"((?:[^"\\]|\\.)+)"', text):
         text = quoted[1].replace('\\"', '"').replace("\\n", " ")
     return str(sendable(WRAPPING.sub("", " ".join(text.split()))[:400].rstrip(".")))

@@ -6,7 +6,9 @@ import logging
 import os
 import sys
 import threading
+import warnings
 from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -34,7 +36,16 @@ def litellm() -> Any:
                 gc.enable()
     module.suppress_debug_info = True
     logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    # It warns of each small way in which a server's reply differs from OpenAI's.
+    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
     return module
+
+
+def unlogged() -> AbstractContextManager[object]:
+    """Spares a call litellm's logging, which nothing reads, costs a fifth of its time and leaves tasks behind."""
+    # Not a documented name, so a release without it only costs that time.
+    context = sys.modules.get("litellm._internal_context")
+    return getattr(context, "internal_sub_call", nullcontext)()
 
 
 async def load_litellm() -> None:

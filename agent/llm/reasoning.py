@@ -18,9 +18,8 @@ def settled(message: Message, *, room_for_one: bool) -> Message:
     text = message.get("reasoning_content") or ""
 
     blocks = paired(blocks, text, kind="thinking", field="thinking")
-    if room_for_one and len(blocks) > 1:
-        message["reasoning_content"] = text or text_of(blocks)
-    elif any(is_signed(block) for block in blocks):
+    fits = not room_for_one or (len(blocks) == 1 and text.strip() in ("", text_of(blocks).strip()))
+    if fits and any(map(is_signed, blocks)):
         message["thinking_blocks"] = blocks
     elif blocks:
         message["reasoning_content"] = text or text_of(blocks)

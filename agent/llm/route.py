@@ -53,6 +53,10 @@ class Route:
         return bool(self.facts.get("supports_vision"))
 
     @property
+    def takes_effort(self) -> bool:
+        return not self.facts or bool(self.facts.get("supports_reasoning"))
+
+    @property
     def listed_price(self) -> bool:
         """litellm gives a price of 0 for some names that it has only guessed at."""
         return "input_cost_per_token" in litellm().model_cost.get(self.facts.get("key"), {})
@@ -82,6 +86,8 @@ def find_route(name: str, api_base: str | None) -> Route:
     # Only the Responses API returns OpenAI's reasoning. A server that the user names may not have it.
     reasons_at_openai = provider == "openai" and not api_base and bool(facts.get("supports_reasoning"))
     responses = asked_for_responses or reasons_at_openai or (provider == "openai" and facts.get("mode") == "responses")
+    if api_base and provider == "anthropic":
+        api_base = api_base.removesuffix("/v1")
     return Route(name, provider, model, api_base, responses, facts)
 
 
@@ -99,6 +105,8 @@ def split_name(name: str, api_base: str | None) -> tuple[str, str]:
             f"No provider is known for the model {name!r}. Name it as PROVIDER/MODEL, such as "
             "anthropic/claude-sonnet-5-5, or give --api-base for a server of your own."
         ) from None
+    if provider == "vertex_ai" and model.startswith("gemini") and not os.environ.get("VERTEXAI_PROJECT"):
+        provider = "gemini"
     return ("openai", name) if api_base and provider not in ("openai", "anthropic") else (provider, model)
 
 

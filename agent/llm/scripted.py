@@ -63,7 +63,8 @@ class ScriptedModel(Model):
 
 
 def read_script(path: Path) -> Script:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     text = read_text(path)
     try:

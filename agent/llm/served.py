@@ -4,6 +4,7 @@ import hashlib
 import time
 from contextlib import nullcontext
 from typing import Any
+from urllib.parse import urlsplit
 
 from agent.config import Effort, Settings
 from agent.errors import AgentError, ContextOverflow, InputError, ModelError
@@ -48,20 +49,24 @@ class ServedModel(Model):
         self._resting_until = 0.0
 
     async def ask(self, request: Request) -> Replied:
-        # A conversation stays with the fallback, since each change of model loses the reasoning so far.
-        last_model = next((reply.model for reply in reversed(request.replies)), None)
-        if self.fallback and self._resting_until:
-            if time.monotonic() < self._resting_until or last_model == self.fallback.name:
-                return await self.fallback.ask(request)
+        if self.fallback is None or not self._is_resting(request):
+            try:
+                return await self._ask_adapting(request)
+            except Failure as failure:
+                error = self._error(failure)
+                if self.fallback is None or isinstance(error, InputError | ContextOverflow):
+                    raise error from failure
+                request.record(ModelRetried(model=self.name, reason=f"{failure}. Using {self.fallback.name}", wait=0))
+                self._resting_until = time.monotonic() + REST_SECONDS
         try:
-            return await self._ask_adapting(request)
-        except Failure as failure:
-            error = self._error(failure, request)
-            if self.fallback is None or type(error) is not ModelError:
-                raise error from failure
-            request.record(ModelRetried(model=self.name, reason=f"{failure}. Using {self.fallback.name}", wait=0))
-            self._resting_until = time.monotonic() + REST_SECONDS
             return await self.fallback.ask(request)
+        except InputError as error:
+            raise ModelError(f"{self.name} failed, and so did its fallback. {error}") from error
+
+    def _is_resting(self, request: Request) -> bool:
+        """A conversation stays with the fallback, since each change of model loses the reasoning so far."""
+        taken_over = any(reply.model != self.name for reply in request.replies[-1:])
+        return bool(self._resting_until) and (taken_over or time.monotonic() < self._resting_until)
 
     async def _ask_adapting(self, request: Request) -> Replied:
         """Two refusals can be met by asking in another way, each of them once."""
@@ -123,8 +128,13 @@ class ServedModel(Model):
             loose = {"strict": False} if route.responses else {}
             tools = [{"type": "function", "function": tool.definition | loose} for tool in request.tools]
             arguments["tools"] = tools or None
-        if self.effort:
+        # With a fixed thinking budget, Claude insists on a signed block in the turn before.
+        needs_signature = route.speaks_anthropic and not route.facts.get("supports_adaptive_thinking")
+        if self.effort and not (needs_signature and signatures_refused(request)):
             arguments["reasoning_effort"] = self.effort
+            if not route.facts and route.provider == "openai":
+                # litellm cannot know what a server of the user's own takes.
+                arguments["allowed_openai_params"] = ["reasoning_effort"]
         if route.responses:
             arguments |= {"store": False, "include": ["reasoning.encrypted_content"]}
         if route.responses or (route.provider == "openai" and not route.own_server):
@@ -138,7 +148,7 @@ class ServedModel(Model):
             arguments["num_ctx"] = self.window
         return arguments
 
-    def _error(self, failure: Failure, request: Request) -> AgentError:
+    def _error(self, failure: Failure) -> AgentError:
         # Once the model has answered, its name and key were right, and the run should wait instead of ending.
         setup_error = ModelError if self._has_answered else InputError
         match failure.kind:
@@ -154,7 +164,8 @@ class ServedModel(Model):
             case Kind.QUOTA:
                 return ModelError(f"The quota for {self.name} is spent: {failure}.")
             case Kind.PASSING:
-                return ModelError(f"{self.name} is not answering: {failure}.")
+                place = f" at {urlsplit(self.route.api_base).netloc.rpartition('@')[2]}" if self.route.api_base else ""
+                return ModelError(f"{self.name}{place} is not answering: {failure}.")
         return ModelError(f"{self.name} refused the request: {failure}.")
 
 
