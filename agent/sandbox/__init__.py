@@ -2,7 +2,7 @@
 
 from agent.sandbox.backends import discard_sandbox, kept_sandboxes, open_sandbox, resolve_backend
 from agent.sandbox.guest.wire import Channel, splice
-from agent.sandbox.images import build_image, image_id
+from agent.sandbox.images import build_image, default_image, image_id, remove_image
 from agent.sandbox.observation import observe, observe_output, observe_text
 from agent.sandbox.results import CommandResult, Completed, Output
 from agent.sandbox.sandbox import Sandbox
@@ -16,6 +16,7 @@ __all__ = [
     "Sandbox",
     "SandboxSpec",
     "build_image",
+    "default_image",
     "discard_sandbox",
     "image_id",
     "kept_sandboxes",
@@ -23,6 +24,7 @@ __all__ = [
     "observe_output",
     "observe_text",
     "open_sandbox",
+    "remove_image",
     "resolve_backend",
     "splice",
 ]

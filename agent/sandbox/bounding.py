@@ -1,11 +1,10 @@
 """Abridging long output to what a model needs of it: the head, the tail and the failure lines between them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from agent.sandbox.guest.logs import FAILURE
+from agent.sandbox.guest.failures import NUMBER, byte_size, failure_lines, most_telling
 
 # Of the limit. Output that is too long to show whole is mostly noise, and the full text is one `grep` away.
 ABRIDGED_SHARE = 0.4
@@ -13,11 +12,6 @@ SMALLEST_ABRIDGED = 600
 HEAD_SHARE, FAILURE_SHARE = 0.25, 0.35
 LONGEST_FAILURE = 240
 FOLD_KEEPS = 2
-FAILURE_WORDS = re.compile(FAILURE)
-# "test_error_page PASSED" is no failure.
-PASSED = re.compile(r"\bPASSED\b|\.\.\. ok$|^\s*(ok|PASS|--- PASS|✓|✔)[ :]")
-PLAINLY_FAILED = re.compile(r"\b(FAIL|FAILED|ERROR|FATAL)\b|^E  |(?i:error|panic|exception)(\[\w+\])?:|^not ok")
-NUMBER = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
@@ -29,10 +23,6 @@ class Excerpt:
     tail: list[str] = field(default_factory=list)
 
 
-def byte_size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())
-
-
 def abridge(excerpt: Excerpt, size: int, limit: int, path: str | None) -> str:
     """At most `limit` bytes, unless that leaves no room to say what was cut. `size` is that of the full text."""
 
@@ -41,23 +31,20 @@ def abridge(excerpt: Excerpt, size: int, limit: int, path: str | None) -> str:
 
     room = max(int(limit * ABRIDGED_SHARE), min(limit, SMALLEST_ABRIDGED)) - byte_size(f"{notice(size)}\n[…]\n")
     early, late = fold(excerpt.head), fold(excerpt.tail)
-    head = take(early, int(room * HEAD_SHARE))
+    head = take(early if late else early[: (len(early) + 1) // 2], int(room * HEAD_SHARE))
     # A line that was too long to take whole stays, since its other end may be the tail.
-    rest = early[len(head) - (head[-1:] != early[len(head) - 1 : len(head)]) :]
+    rest = early[len(head) if head == early[: len(head)] else len(head) - 1 :]
     ending = late or rest
     room -= lines_size(head)
 
     sure_tail = take_last(ending, room - int(room * FAILURE_SHARE / (1 - HEAD_SHARE)))
     between = [*(rest if late else []), *excerpt.middle, *ending[: len(ending) - len(sure_tail)]]
-    failures = pick_failures(between, room - lines_size(sure_tail))
+    found = (shorten(line, LONGEST_FAILURE) for line in failure_lines("\n".join(between)))
+    failures = most_telling((line for line in found if line not in {*head, *sure_tail}), room - lines_size(sure_tail))
     tail = sure_tail if failures else take_last(ending, room)
 
     cut = max(0, size - lines_size([*head, *failures, *tail]))
     return "\n".join([*head, notice(cut), *([*failures, "[…]"] if failures else []), *tail])
-
-
-def is_failure(line: str) -> bool:
-    return bool(FAILURE_WORDS.search("\n" + line[:2000].lower())) and not PASSED.search(line)
 
 
 def fold(lines: list[str]) -> list[str]:
@@ -68,27 +55,10 @@ def fold(lines: list[str]) -> list[str]:
     for shape, members in groupby(shapes if lines else ()):
         run = lines[start : start + len(list(members))]
         start += len(run)
-        if len(run) > 2 * FOLD_KEEPS + 1 and not (is_failure(shape) and len(set(run)) > 1):
+        if len(run) > 2 * FOLD_KEEPS + 1 and (len(set(run)) == 1 or not any(failure_lines(shape))):
             run = [*run[:FOLD_KEEPS], f"[… {len(run) - 2 * FOLD_KEEPS:,} similar lines]", *run[-FOLD_KEEPS:]]
         folded += run
     return folded
-
-
-def pick_failures(lines: list[str], room: int) -> list[str]:
-    """In their order. Where not all fit, the plainest win, and one of each kind goes before a second of any."""
-    found = list(dict.fromkeys(shorten(line, LONGEST_FAILURE) for line in lines if is_failure(line)))
-    seen: dict[str, int] = {}
-    ranks = {}
-    for line in found:
-        shape = NUMBER.sub("0", line)
-        seen[shape] = seen.get(shape, 0) + 1
-        ranks[line] = (seen[shape] > 1, not PLAINLY_FAILED.search(line))
-    chosen = set()
-    for line in sorted(found, key=ranks.__getitem__):
-        if byte_size(line) < room:
-            chosen.add(line)
-            room -= byte_size(line) + 1
-    return [line for line in found if line in chosen]
 
 
 def take(lines: Iterable[str], room: int, *, from_end: bool = False) -> list[str]:

@@ -59,7 +59,7 @@ async def problem(*options: str) -> str | None:
 
 async def open_bubblewrap(spec: SandboxSpec) -> Sandbox:
     machine = LocalMachine("bubblewrap", spec.name)
-    # Writes to /usr land on the sandbox's disk. Without overlays (before 0.11, or on some file systems) it is read-only.
+    # Writes to /usr land on the sandbox's disk. Where overlays do not work, as before 0.11, it is read-only.
     usr = ["--overlay-src", "/usr", "--overlay", str(machine.folder("usr")), str(machine.folder("overlay")), "/usr"]
     if await problem(*usr):
         usr = ["--ro-bind", "/usr", "/usr"]
@@ -79,7 +79,7 @@ async def open_bubblewrap(spec: SandboxSpec) -> Sandbox:
     for shown in (*sorted(installed), *(found for name in SETTINGS for found in Path("/etc").glob(name))):
         argv += ["--ro-bind-try", str(shown), str(shown)]
     for private in private_folders():
-        if any(private.is_relative_to(shown) for shown in ("/usr", *installed)):
+        if any(private.is_relative_to(shown) for shown in (Path("/usr"), *installed)):
             argv += ["--tmpfs", str(private)]
     for name, place in kept.items():
         argv += ["--bind", str(machine.folder(name)), place]

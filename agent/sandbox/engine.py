@@ -31,26 +31,31 @@ class EngineError(SandboxError):
 
 class Engine:
     def __init__(self) -> None:
-        import docker
+        from docker import APIClient
+        from docker.constants import MINIMUM_DOCKER_API_VERSION
         from docker.context import ContextAPI
+        from docker.errors import DockerException
         from docker.utils import kwargs_from_env
 
-        self.address = DEFAULT_ADDRESS
-        try:
-            found: dict[str, Any] = dict(kwargs_from_env())
-            if "base_url" not in found:
-                found = ContextAPI.kwargs_from_context(environment=os.environ) | found  # type: ignore[attr-defined]
-            self.address = found.get("base_url") or DEFAULT_ADDRESS
-            self._tls = found.get("tls") or False
-            self.api: Any = docker.APIClient(
-                self.address, tls=self._tls, timeout=ANSWER_SECONDS, use_ssh_client=True, max_pool_size=64
+        def client(version: str, timeout: int) -> Any:
+            api = APIClient(
+                self.address, version, timeout, chosen.get("tls", False), use_ssh_client=True, max_pool_size=32
             )
-        except (docker.errors.DockerException, OSError, ValueError) as error:
-            raise self.unreachable(error) from None
-        self.api.timeout = REQUEST_SECONDS
-        # As with the docker command, a CA bundle or a proxy that is meant for the web does not apply to the engine.
-        self.api.trust_env = False
+            # As with the docker command, a CA bundle or a proxy that is meant for the web does not apply here.
+            api.trust_env = False
+            return api
+
+        self.address = DEFAULT_ADDRESS
         self._dialers: set[asyncio.Future[int]] = set()
+        try:
+            chosen: dict[str, Any] = dict(kwargs_from_env())
+            if "base_url" not in chosen:
+                chosen = {**ContextAPI.kwargs_from_context(environment=os.environ), **chosen}
+            self.address = chosen.get("base_url") or DEFAULT_ADDRESS
+            with client(MINIMUM_DOCKER_API_VERSION, ANSWER_SECONDS) as first_contact:
+                self.api = client(first_contact.version(api_version=False)["ApiVersion"], REQUEST_SECONDS)
+        except (DockerException, OSError, ValueError) as error:
+            raise self.unreachable(error) from None
 
     def unreachable(self, error: BaseException) -> NoEngine:
         while cause := error.__cause__ or error.__context__:
@@ -115,7 +120,9 @@ class Engine:
         ours, theirs = socket.socketpair()
         with theirs:
             ssh = await asyncio.create_subprocess_exec(
-                *("ssh", *options, "--", url.hostname or "", "docker system dial-stdio"), stdin=theirs, stdout=theirs
+                *("ssh", *options, "--", url.hostname or "", "docker system dial-stdio"),
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
             )
         dialer = asyncio.ensure_future(ssh.wait())
         self._dialers.add(dialer)

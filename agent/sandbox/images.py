@@ -10,6 +10,7 @@ import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import ExitStack, asynccontextmanager
+from http import HTTPStatus
 from importlib.resources import files
 from pathlib import Path
 from typing import IO, Any
@@ -48,9 +49,25 @@ async def image_id(image: str | None) -> str | None:
     return found["Id"] if found else None
 
 
-async def build_image(dockerfile: str, context: Path | None, progress: Progress) -> str:
+async def build_image(dockerfile: str, context: Path | None, progress: Progress, *, network: bool = True) -> str:
     """Builds from the text of a Dockerfile unless that was done already, and returns the tag."""
-    return await build(await connect(), dockerfile, context, progress, "the sandbox image")
+    return await build(await connect(), dockerfile, context, progress, "the sandbox image", network=network)
+
+
+async def default_image(progress: Progress) -> str:
+    """Its tag, once it is built."""
+    return await build(await connect(), default_dockerfile(), None, progress, "the default sandbox image")
+
+
+async def remove_image(tag: str) -> bool:
+    """False if a container or another image still uses it."""
+    try:
+        await (await connect()).find(lambda api: api.remove_image(tag))
+    except EngineError as error:
+        if error.status != HTTPStatus.CONFLICT:
+            raise
+        return False
+    return True
 
 
 async def obtain(engine: Engine, name: str | None, progress: Progress) -> Image:
@@ -59,18 +76,18 @@ async def obtain(engine: Engine, name: str | None, progress: Progress) -> Image:
         name = tag_for(default_dockerfile())
         if image := await inspect(engine, name):
             return image
-        await build(engine, default_dockerfile(), None, progress, "the default sandbox image")
+        await default_image(progress)
     elif image := await inspect(engine, name):
         return await inspect(engine, tag_for(derived_dockerfile(image))) or image
     else:
         await pull(engine, name, progress)
-    return await engine.ask(lambda api: api.inspect_image(name))
+    return Image(await engine.ask(lambda api: api.inspect_image(name)))
 
 
 async def derive(engine: Engine, image: Image, progress: Progress) -> Image:
     """The image with bash, git and Python added by its own package manager."""
     tag = await build(engine, derived_dockerfile(image), None, progress, "an image with them added")
-    return await engine.ask(lambda api: api.inspect_image(tag))
+    return Image(await engine.ask(lambda api: api.inspect_image(tag)))
 
 
 async def inspect(engine: Engine, name: str) -> Image | None:
@@ -104,7 +121,9 @@ async def pull(engine: Engine, name: str, progress: Progress) -> None:
         raise InputError(f"The image {name} is not here and cannot be pulled: {failure}. Check the name, or log in.")
 
 
-async def build(engine: Engine, dockerfile: str, context: Path | None, progress: Progress, what: str) -> str:
+async def build(
+    engine: Engine, dockerfile: str, context: Path | None, progress: Progress, what: str, *, network: bool = True
+) -> str:
     with ExitStack() as cleanup:
         source: IO[bytes] = io.BytesIO(dockerfile.encode())
         tag, options = tag_for(dockerfile), {}
@@ -118,12 +137,21 @@ async def build(engine: Engine, dockerfile: str, context: Path | None, progress:
             if await inspect(engine, tag):
                 return tag
             progress(f"Building {what}. This happens once, and may take a few minutes")
-            # The host's network, because an engine may have no bridge, and a company's proxy may be on loopback.
-            proxies = {name: os.environ[name] for name in PROXY_VARIABLES if name in os.environ}
-            options |= {"tag": tag, "network_mode": "host", "buildargs": proxies, "rm": True, "forcerm": True}
+            options |= {"tag": tag, "rm": True, "forcerm": True, **build_network(dockerfile, network)}
             if failure := await follow(engine, lambda api: api.build(fileobj=source, decode=True, **options), progress):
                 raise InputError(f"Cannot build {what}: {failure}. Fix that, or name a ready image with --image.")
     return tag
+
+
+def build_network(dockerfile: str, wanted: bool) -> dict[str, Any]:
+    """The host's network, because an engine may have no bridge, and a company's proxy may be on loopback."""
+    if not wanted:
+        return {"network_mode": "none", "use_config_proxy": False}
+    # Any build but our own runs somebody else's code, which could keep a proxy's password.
+    trusted = dockerfile == default_dockerfile()
+    proxies = {name: os.environ[name] for name in PROXY_VARIABLES if name in os.environ}
+    allowed = {name: value for name, value in proxies.items() if trusted or "@" not in value}
+    return {"network_mode": "host", "buildargs": allowed, "use_config_proxy": trusted}
 
 
 def pack(dockerfile: str, context: Path) -> tuple[IO[bytes], str]:
@@ -134,7 +162,7 @@ def pack(dockerfile: str, context: Path) -> tuple[IO[bytes], str]:
     try:
         lines = ignore_file.read_text(encoding="utf-8-sig").splitlines() if ignore_file.is_file() else []
         ignored = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
-        archive: IO[bytes] = tar(str(context), exclude=ignored, dockerfile=(".longleash.Dockerfile", dockerfile))
+        archive: Any = tar(context, exclude=ignored, dockerfile=(".longleash.Dockerfile", dockerfile))
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read the build context {context}: {error}.") from None
     digest = hashlib.sha256()

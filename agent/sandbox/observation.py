@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable
 
 from agent.masking import Masker
-from agent.sandbox.bounding import Excerpt, abridge, byte_size
+from agent.sandbox.bounding import Excerpt, abridge
+from agent.sandbox.guest.failures import byte_size
 from agent.sandbox.results import CommandResult, Output
 from agent.sandbox.terminal import clean
 

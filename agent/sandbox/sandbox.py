@@ -66,8 +66,8 @@ class Sandbox:
             self._link.check()
             return CommandResult(2, Output((problem.encode(),), len(problem)))
         timeout = min(timeout, LONGEST_TIMEOUT)
-        where = {"shell": shell, "cwd": cwd, "variables": self.variables, "env": dict(env or {})}
-        how = {"timeout": timeout, "background": background, "once": once}
+        where: dict[str, Any] = {"shell": shell, "cwd": cwd, "variables": self.variables, "env": dict(env or {})}
+        how: dict[str, Any] = {"timeout": timeout, "background": background, "once": once}
         async with self._request("run", "run the command", timeout, text=command, **where, **how) as channel:
             facts = await reply(channel)
             parts = tuple([await channel.read_block() for _ in range(facts.pop("parts"))])
@@ -101,7 +101,7 @@ class Sandbox:
         once: str | None = None,
     ) -> str:
         """What the model is told, whether it worked or not. Unmasked: show it through `observe_text`."""
-        change = {"path": path, "new": new, "old": old}
+        change: dict[str, Any] = {"path": path, "new": new, "old": old}
         async with self._request("edit", f"edit {path}", shell=shell, cwd=cwd, once=once, **change) as channel:
             return str((await reply(channel))["told"])
 
@@ -122,12 +122,17 @@ class Sandbox:
             await reply(channel)
             return channel
 
-    async def serve(self, name: str, handler: Handler, *, tcp: bool = False) -> str:
-        """Listens inside the sandbox, and hands each connection to `handler`. Returns the path or host:port."""
+    async def serve(self, name: str, handler: Handler, *, tcp: bool = False, port: int | None = None) -> str:
+        """Listens inside the sandbox, and hands each connection to `handler`. Returns the path or host:port.
+
+        With `tcp` it takes exactly `port` if one is given, and else the one that it had before a restart if it can.
+        """
         self._link.check()
         self._handlers[name] = handler
         if name not in self._addresses:
-            async with self._request("serve", f"listen for {name}", keep=True, name=name, tcp=tcp) as channel:
+            async with self._request(
+                "serve", f"listen for {name}", keep=True, name=name, tcp=tcp, port=port
+            ) as channel:
                 self._addresses[name] = (await reply(channel))["address"]
         return self._addresses[name]
 
@@ -172,7 +177,7 @@ class Sandbox:
             raise GuestFailed(" ".join(machine.errors.decode(errors="replace").split())[-400:] or "it did not answer")
         self._keep(self._listen())
         limits = {"keeper": machine.keeper_of_limits, "memory_mb": spec.memory_mb, "processes": spec.processes}
-        places = {"repo_dir": self.repo_dir, "state_dir": self.state_dir}
+        places: dict[str, Any] = {"repo_dir": self.repo_dir, "state_dir": self.state_dir}
         async with self._request("hello", "start", None, user=machine.user, limits=limits, **places) as channel:
             self.python = (await reply(channel))["python"]
 

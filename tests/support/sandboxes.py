@@ -6,7 +6,8 @@ import uuid
 from contextlib import ExitStack, asynccontextmanager
 from unittest.mock import patch
 
-from agent.sandbox import SandboxSpec, open_sandbox
+from agent.masking import Masker
+from agent.sandbox import SandboxSpec, observe_output, open_sandbox
 
 BACKENDS = ("docker", "bubblewrap", "none")
 CONFINED = ("docker", "bubblewrap")
@@ -28,3 +29,8 @@ async def sandbox(backend="docker", **spec):
             yield opened
         finally:
             await opened.discard()
+
+
+async def text_of(box, command, **options):
+    """What a command prints, as a model would see it."""
+    return observe_output((await box.run(command, **options)).output, Masker({}))

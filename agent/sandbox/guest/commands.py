@@ -5,19 +5,17 @@ from __future__ import annotations
 import asyncio
 import fcntl
 import os
-import shutil
-import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .bash import Bash, BashPool
 from .disk import Disk, write_file
 from .limits import Limits
 from .logs import Log, read_excerpt
-from .pipes import Drain, Feed
-from .processes import Child, Children
-from .shell import ShellState, wrapper
+from .processes import Children
+from .shell import ShellState
 
 DYING_SECONDS = 5
 
@@ -36,10 +34,9 @@ class Command(NamedTuple):
 class Commands:
     def __init__(self, disk: Disk, children: Children, limits: Limits, repo_dir: str) -> None:
         self._disk = disk
-        self._children = children
+        self._pool = BashPool(children)
         self._limits = limits
         self._repo_dir = repo_dir
-        self._bash = shutil.which("bash") or "bash"
         self._jobs: set[asyncio.Future[None]] = set()
 
     async def run(self, command: Command) -> tuple[dict[str, Any], list[bytes]]:
@@ -81,24 +78,23 @@ class Commands:
         await self._limits.make_room()
         began, memory_kills = time.monotonic(), self._limits.memory_kills()
         given = {**os.environ, **command.variables, **command.env}
-        report = bytearray()
-        output, reports = Drain(log.write), Drain(report.extend)
-        child = await self._start(command, state, given, output, reports)
-        if command.background:
-            self._watch_job(child, log, output)
-            return {"job": log.path.stem, "pid": child.pid, "notes": self._limits.take_notes()}
-
+        bash = self._pool.take(given, state.folder)
+        child = bash.process
         try:
+            await bash.begin(state.script(command.variables, command.env), command.text, log.write)
+            if command.background:
+                self._watch_job(bash, log)
+                return {"job": log.path.stem, "pid": child.pid, "notes": self._limits.take_notes()}
             in_time = await child.wait(command.timeout)
-        finally:
-            if child.exit_code is None:
-                child.kill()
+        except BaseException:
+            child.kill()
+            raise
         if not in_time:
+            child.kill()
             await child.wait(DYING_SECONDS)
-        output.catch_up()
-        reports.catch_up()
-        reports.close()
-        self._save(command, state.after(bytes(report), given, command.variables, command.env))
+        self._save(command, state.after(bash.finish(), given, command.variables, command.env))
+        if command.shell:
+            self._pool.prepare(given)
         return {
             "exit_code": child.exit_code if in_time else None,
             "timed_out": not in_time,
@@ -107,49 +103,21 @@ class Commands:
             "notes": self._limits.take_notes(),
         }
 
-    async def _start(
-        self, command: Command, state: ShellState, given: dict[str, str], output: Drain, reports: Drain
-    ) -> Child:
-        feed = Feed()
-        with ExitStack() as cleanup:
-            cleanup.callback(feed.close)
-            try:
-                script = os.fsencode(f"{state.script(command.variables, command.env)}\0{command.text}\0")
-                child = self._children.start(
-                    ["bash", "-c", wrapper(feed.theirs, reports.theirs)],
-                    executable=self._bash,
-                    cwd=state.folder,
-                    env=given,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output.theirs,
-                    stderr=output.theirs,
-                    pass_fds=(feed.theirs, reports.theirs),
-                )
-            finally:
-                for pipe in (feed, output, reports):
-                    pipe.hand_over()
-            try:
-                await asyncio.wait_for(feed.write(script), max(command.timeout, DYING_SECONDS))
-            except BaseException:
-                child.kill()  # half a command must never run
-                raise
-        return child
-
     def _save(self, command: Command, state: ShellState) -> None:
         if command.shell:
             self._disk.shells.put(command.shell, list(state))
 
-    def _watch_job(self, child: Child, log: Log, output: Drain) -> None:
+    def _watch_job(self, bash: Bash, log: Log) -> None:
         """`wait-job` blocks on the log's lock, which is also let go if the guest dies."""
         lock = os.open(log.path, os.O_RDONLY | os.O_CREAT)
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         log.path.with_suffix(".job").touch()
 
         async def watch() -> None:
-            await child.wait()
-            output.catch_up()
+            await bash.process.wait()
+            bash.finish()
             with suppress(OSError):
-                write_file(log.path.with_suffix(".job"), str(child.exit_code).encode())
+                write_file(log.path.with_suffix(".job"), str(bash.process.exit_code).encode())
             self._jobs.discard(job)
             os.close(lock)
 

@@ -56,11 +56,15 @@ def replace(original: str, old: str, new: str) -> tuple[str, int]:
         raise Refused("`old` and `new` differ only in line endings. Change those with the shell.")
 
     # What the two share at either end is left alone, with whatever line endings it has.
-    before = len(os.path.commonprefix([plain_old, plain_new]))
-    after = len(os.path.commonprefix([plain_old[before:][::-1], plain_new[before:][::-1]]))
+    before = shared_start(plain_old, plain_new)
+    after = shared_start(plain_old[before:][::-1], plain_new[before:][::-1])
     first, last = (offset_in(original, offset) for offset in (start + before, start + len(plain_old) - after))
     inserted = plain_new[before : len(plain_new) - after].replace("\n", line_ending(original, first))
     return original[:first] + inserted + original[last:], text.count("\n", 0, start + before) + 1
+
+
+def shared_start(one: str, other: str) -> int:
+    return next((index for index, (a, b) in enumerate(zip(one, other)) if a != b), min(len(one), len(other)))
 
 
 def offset_in(original: str, offset: int) -> int:

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import io
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from .failures import failure_lines, most_telling
+
 EDGE = 128 * 1024
 LARGEST_LOG = 1024 * 1024 * 1024
-SCANNED = 4 * 1024 * 1024
-MOST_FAILURES = 100
+BLOCK = 256 * 1024
+BLOCKS_SCANNED = 32  # at either end
 LONGEST_FAILURE = 2000
-# Matched against lowered text with a newline in front: a pattern of plain words is far quicker than one with flags.
-FAILURE = r"error|fail|fatal|panic|exception|traceback|assert|denied|not ok|not found|segmentation|\ne  "
-FAILURE_BYTES = re.compile(FAILURE.encode())
+ROOM_FOR_FAILURES = 16_000
 
 
 class Log:
@@ -66,21 +65,11 @@ def excerpt(file: BinaryIO) -> list[bytes]:
 
     if size <= 2 * EDGE:
         return [between(0, size)]
-    # The scan overlaps the head and the tail, so that a line which straddles a cut is found too.
-    first, last = EDGE - LONGEST_FAILURE, size - EDGE + LONGEST_FAILURE
-    early_end = min(first + SCANNED, last)
-    failures = failure_lines(between(first, early_end)) + failure_lines(between(max(early_end, last - SCANNED), last))
-    return [between(0, EDGE), *failures, between(size - EDGE, size)]
-
-
-def failure_lines(data: bytes) -> list[bytes]:
-    lowered, position = data.lower(), 0
-    found: list[bytes] = []
-    while len(found) < MOST_FAILURES and (match := FAILURE_BYTES.search(lowered, position)):
-        start = data.rfind(b"\n", 0, match.end()) + 1
-        position = data.find(b"\n", match.end())
-        if position < 0:
-            break
-        if start and position - start <= LONGEST_FAILURE:
-            found.append(data[start:position])
-    return found
+    starts = range(EDGE, size - EDGE, BLOCK)
+    failures: list[str] = []
+    for start in sorted({*starts[:BLOCKS_SCANNED], *starts[-BLOCKS_SCANNED:]}):
+        # Blocks overlap, so that a line which straddles two is whole in one.
+        block = between(start - LONGEST_FAILURE, min(start + BLOCK, size - EDGE) + LONGEST_FAILURE)
+        lines = failure_lines(block[block.find(b"\n") + 1 : max(0, block.rfind(b"\n"))].decode(errors="replace"))
+        failures = most_telling([*failures, *(x for x in lines if len(x) <= LONGEST_FAILURE)], ROOM_FOR_FAILURES)
+    return [between(0, EDGE), *(line.encode() for line in failures), between(size - EDGE, size)]

@@ -86,9 +86,8 @@ class Drain(Pipe):
         while taken < LARGEST_PIPE and self.ours >= 0 and (size := self._pull()):
             taken += size
 
-    def discard_rest(self) -> None:
-        """Closing the pipe instead would kill a daemon at its next write."""
-        self._sink = len
+    def redirect(self, sink: Callable[[bytes], object]) -> None:
+        self._sink = sink
 
     def _pull(self) -> int:
         try:

@@ -94,7 +94,7 @@ class Guest:
                 output.catch_up()
         reply = bytes(stdout), bytes(stderr)
         for output in outputs:
-            output.discard_rest()
+            output.redirect(len)  # closing the pipe instead would kill a daemon at its next write
         await channel.write_message(exit_code=exit_code)
         for block in reply:
             await channel.write_block(block)
@@ -118,7 +118,7 @@ class Guest:
             feed.close()
             tap.close()
 
-    async def serve(self, channel: Channel, name: str, tcp: bool) -> None:
+    async def serve(self, channel: Channel, name: str, tcp: bool, port: int | None) -> None:
         async def tunnel(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             connection = self._link.open()
             await connection.write_message(name=name)
@@ -129,8 +129,10 @@ class Guest:
 
         if tcp:
             try:
-                server = await asyncio.start_server(connected, "127.0.0.1", self._disk.ports.get(name) or 0)
+                server = await asyncio.start_server(connected, "127.0.0.1", port or self._disk.ports.get(name) or 0)
             except OSError:
+                if port:
+                    raise
                 server = await asyncio.start_server(connected, "127.0.0.1", 0)
             self._disk.ports.put(name, server.sockets[0].getsockname()[1])
             address = f"127.0.0.1:{self._disk.ports.get(name)}"

@@ -7,29 +7,9 @@ import re
 import shlex
 from typing import Any, NamedTuple
 
-REPORT_FD = 219
 SHORTEST_SECRET = 6
 BASH_OWN = {"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS"}
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-
-# One line, so that bash's messages number the command's lines from 1. The command comes through a pipe: as an
-# argument it could not be long, and `pkill -f` would find its own pattern there. The report is made after the
-# command as well as by the trap, since the command may set a trap of its own.
-WRAPPER = (
-    "exec {report_fd}>&{report} {report}>&-; "
-    "__longleash_report() {{ set +eux; __longleash_report() {{ :; }}; local IFS=$'\\n' __longleash_name; "
-    "{{ builtin printf '%s\\0' \"$PWD\"; for __longleash_name in $(builtin compgen -e); do "
-    'builtin printf \'%s=%s\\0\' "$__longleash_name" "${{!__longleash_name}}"; done; '
-    "builtin printf '\\0'; }} >&{report_fd}; }}; "
-    "IFS= read -rd '' -u {feed} __longleash_restore; IFS= read -rd '' -u {feed} __longleash_command; exec {feed}<&-; "
-    "eval \"$__longleash_restore\"; trap '{{ __longleash_report; }} 2>/dev/null' EXIT; "
-    'eval "$__longleash_command"; '
-    '{{ __longleash_status=$?; __longleash_report; }} 2>/dev/null; builtin exit "$__longleash_status"'
-)
-
-
-def wrapper(feed: int, report: int) -> str:
-    return WRAPPER.format(feed=feed, report=report, report_fd=REPORT_FD + (REPORT_FD in (feed, report)) * 2)
 
 
 class ShellState(NamedTuple):
@@ -43,7 +23,7 @@ class ShellState(NamedTuple):
 
     def script(self, variables: dict[str, str], overridden: dict[str, str]) -> str:
         """Run after BASH_ENV, so that what the model exported outranks what the image does."""
-        lines = [f"cd -- {shlex.quote(self.folder)}"]
+        lines = [f"cd -- {shlex.quote(self.folder)} || exit; unset OLDPWD"]
         for name, value in self.changes.items():
             if value is None and name not in overridden:
                 lines.append(f"unset {name}")
