@@ -70,8 +70,15 @@ class ProviderError(Exception):
         self.status_code = status_code
 
 
+class FinalRefusal(Exception):
+    """A refusal raised past litellm. It has no status, so that litellm does not try to recover from it."""
+
+
 def classified(error: Exception, *, answering: bool = False) -> Failure:
     """`answering`: text or a call had already come, after which a rejected signature is an error like any other."""
+    for cause in causes(error):
+        if isinstance(cause, FinalRefusal):
+            return Failure(Kind.REFUSED, reason(str(cause)))
     text = str(error)
     # llama.cpp states its window in a field that only the error underneath litellm's still has.
     whole = f"{text} {' '.join(str(getattr(cause, 'body', '')) for cause in causes(error))}"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from agent.llm.failures import Failure, Kind, ProviderError, classified
+from agent.llm.failures import Failure, FinalRefusal, Kind, ProviderError, classified
 from agent.llm.library import close_connections_with_loop, litellm, unlogged
 from agent.llm.reasoning import Block
 from agent.llm.replies import Message
@@ -108,11 +108,12 @@ def http_client(provider: str) -> object:
 
     # The Responses route ignores a client that it is given, and looks up this very one.
     handler = get_async_httpx_client(provider, params={"ssl_verify": None})
-    handler.client.event_hooks["response"] = [raise_rejected_signature]
+    if provider != "anthropic":
+        handler.client.event_hooks["response"] = [raise_rejected_signature]
     return handler
 
 
 async def raise_rejected_signature(response: Any) -> None:
     """When Gemini or OpenAI rejects a signature, litellm would silently ask again with all reasoning thrown away."""
     if response.status_code == 400 and REJECTED_SIGNATURE.search(await response.aread()):
-        raise ProviderError(response.text, response.status_code)
+        raise FinalRefusal(response.text)

@@ -42,7 +42,7 @@ async def test_a_role_left_open_stays_with_the_provider_that_was_named(monkeypat
         ({}, "No model key is set. Export ANTHROPIC_API_KEY"),
         ({"model": "claude-opus-5-5"}, "No key is set for claude-opus-5-5. Export ANTHROPIC_API_KEY"),
         ({"model": "gemini/gemini-4-carbon"}, "Export GEMINI_API_KEY"),
-        ({"model": "gemini-4-carbon"}, "Export GEMINI_API_KEY"),
+        ({"model": "gemini-3.5-flash-lite"}, "Export GEMINI_API_KEY"),
         ({"model": "nobody/nothing"}, "No provider is known"),
         ({"api_base": "http://127.0.0.1:1"}, "Add --model"),
         ({"model": "m", "api_base": "localhost:8080"}, "is not a URL"),

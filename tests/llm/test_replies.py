@@ -24,7 +24,6 @@ def raw(name, arguments, call_id=None):
     [
         (raw("shell", '{"command": "ls"'), "not valid JSON"),
         (raw("shell", '{"command": "ls", "timeout": NaN}'), "NaN is not a JSON value"),
-        (raw("shell", "[" * 5000), "not valid JSON"),
         (raw("shell", '["ls"]'), "must be a JSON object"),
         (raw("shell", ""), "command: Field required"),
         (call("shell", command=["ls"]), "command: Input should be a valid string"),

@@ -124,3 +124,8 @@ def test_a_clip_is_a_head_within_the_limit(text, limit):
         assert clipped == text
     elif limit:
         assert clipped.endswith("…") and text.startswith(clipped[:-1])
+
+
+def test_arguments_nested_without_end_are_a_bad_call():
+    with pytest.raises(BadCall, match="not valid JSON"):
+        Tool("conclude", "Ends.", Conclude).checked("[" * 5000)
