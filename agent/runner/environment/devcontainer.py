@@ -73,7 +73,7 @@ def read_devcontainer(folder: Path, root: Path) -> Environment | None:
         else:
             notices.append(f"{name} points to a Dockerfile or a context outside the repo, so it was not read.")
 
-    variables = {}
+    variables: dict[str, str] = {}
     for variable, value in [*config.container_env.items(), *config.remote_env.items()]:
         if value is not None:
             # remoteEnv builds on containerEnv.

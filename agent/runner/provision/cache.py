@@ -11,7 +11,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from http import HTTPStatus
 from pathlib import Path
 
 from filelock import AsyncFileLock, Timeout
@@ -20,8 +19,7 @@ from pydantic import ValidationError
 from agent.config import SECONDS, home
 from agent.records import Record
 from agent.runner.provision.inspector import GIT_HEAD
-from agent.sandbox import Sandbox, image_id
-from agent.sandbox.engine import EngineError, connect
+from agent.sandbox import Sandbox, image_id, remove_image
 
 # What unpinned commands install changes, though nothing in the repo does.
 SHELF_LIFE = 14 * SECONDS["d"]
@@ -65,16 +63,6 @@ async def remove_cached_setups(older_than: float = SHELF_LIFE) -> list[CachedSet
             path.unlink(missing_ok=True)
             removed.append(entry)
     return removed
-
-
-async def remove_image(image: str) -> bool:
-    try:
-        await (await connect()).find(lambda api: api.remove_image(image))
-    except EngineError as error:
-        if error.status != HTTPStatus.CONFLICT:
-            raise
-        return False
-    return True
 
 
 @dataclass(frozen=True)

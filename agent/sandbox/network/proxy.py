@@ -12,9 +12,10 @@ import h11
 from agent.errors import SandboxError
 from agent.sandbox import Channel, splice
 from agent.sandbox.network.hosts import WEB_PORTS, Host
-from agent.sandbox.network.routes import Headers, Route
+from agent.sandbox.network.routes import CompanyProxy, Headers, Route
 
 CHUNK = 256 * 1024
+LARGEST_ERROR_PAGE = 10_000_000
 HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"expect", b"host"}
 PROXY_ONLY = {b"proxy-connection", b"proxy-authorization", b"proxy-authenticate"}
 REFUSED_HEADER = b"X-Longleash-Refused"
@@ -57,6 +58,14 @@ class Peer:
         while isinstance(event := await self.receive(), h11.Data):
             await to.send(event)
         await to.send(h11.EndOfMessage())
+
+    async def whole_body(self) -> bytes:
+        body = bytearray()
+        while isinstance(event := await self.receive(), h11.Data):
+            body += event.data
+            if len(body) > LARGEST_ERROR_PAGE:
+                raise ConnectionError("its error page is too large")
+        return bytes(body)
 
 
 class ProxyConnection:
@@ -116,24 +125,21 @@ class ProxyConnection:
         headers = [(b"Host", authority.encode()), *passed_on(request), (b"Connection", b"close")]
         target = request.target.decode()[len(f"{url.scheme}://{url.netloc}") :]
         target = target if target.startswith("/") else f"/{target}"
-        if route.proxy and url.scheme == "http":
-            target, headers = f"http://{authority}{target}", headers + route.proxy.headers
-            reader, writer = await route.proxy.connect()
-        else:
-            reader, writer = await route.connect()
+        if proxy := route.proxy if url.scheme == "http" else None:
+            target, headers = f"http://{authority}{target}", headers + proxy.headers
+        reader, writer = await (proxy or route).connect()
         with closing(writer):
             if url.scheme == "https":
                 await writer.start_tls(await asyncio.to_thread(ssl.create_default_context), server_hostname=host.name)
-            await self._exchange(
-                Peer.server(reader, writer), h11.Request(method=request.method, target=target, headers=headers)
-            )
+            request = h11.Request(method=request.method, target=target, headers=headers)
+            await self._exchange(Peer.server(reader, writer), request, proxy)
 
-    async def _exchange(self, server: Peer, request: h11.Request) -> None:
+    async def _exchange(self, server: Peer, request: h11.Request, proxy: CompanyProxy | None) -> None:
         await server.send(request)
         if self.client.http.they_are_waiting_for_100_continue:
             await self.client.send(h11.InformationalResponse(status_code=100, headers=[]))
         # Both ways at once, since a server may answer before it has read the whole request.
-        download = asyncio.create_task(self._pass_response(server))
+        download = asyncio.create_task(self._pass_response(server, proxy))
         upload = asyncio.create_task(self._pass_request(server))
         try:
             await next(asyncio.as_completed([upload, download]))
@@ -151,7 +157,7 @@ class ProxyConnection:
             raise ConnectionError("the request was abandoned")
         self.client.http.receive_data(following)
 
-    async def _pass_response(self, server: Peer) -> None:
+    async def _pass_response(self, server: Peer, proxy: CompanyProxy | None) -> None:
         while isinstance(response := await server.receive(), h11.InformationalResponse):
             pass
         if not isinstance(response, h11.Response):
@@ -161,7 +167,11 @@ class ProxyConnection:
         await self.client.send(
             h11.Response(status_code=response.status_code, reason=response.reason, headers=passed_on(response))
         )
-        await server.pass_body(self.client)
+        if proxy and proxy.headers and response.status_code >= HTTPStatus.BAD_REQUEST:
+            await self.client.send(h11.Data(data=proxy.redact(await server.whole_body())))
+            await self.client.send(h11.EndOfMessage())
+        else:
+            await server.pass_body(self.client)
 
     async def _fail(self, status: HTTPStatus, message: str) -> None:
         if self.client.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):

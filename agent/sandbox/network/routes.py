@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 import h11
 
+from agent.masking import spellings
 from agent.sandbox.network.hosts import WEB_PORTS, Address, Host
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -51,6 +52,13 @@ class CompanyProxy:
             return []
         credentials = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
         return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(credentials.encode()))]
+
+    def redact(self, page: bytes) -> bytes:
+        """A proxy's error page may quote the request, credentials and all."""
+        for _, value in self.headers:
+            for spelling in spellings(value.decode().removeprefix("Basic ").rstrip("=")):
+                page = page.replace(spelling.encode(), b"*" * len(spelling))
+        return page
 
     async def connect(self) -> Streams:
         try:
