@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Gets a Debian machine ready to run sandboxes. Safe to run again. Needs root or sudo only if something is missing.
-#   scripts/engine.sh           a Docker engine, its base image, bubblewrap and git
-#   scripts/engine.sh --light   the same, but where no engine answers, bubblewrap stands in and none is installed
+#   scripts/engine.sh           a Docker engine, its base image, bubblewrap, git and the tools that the tests use
+#   scripts/engine.sh --light   bubblewrap and git; the base image too if an engine answers, but never an engine
 set -euo pipefail
 
 BASE_IMAGE=$(sed -n 's/^FROM //p' "$(dirname "$0")/../agent/sandbox/default.Dockerfile")
@@ -71,8 +71,13 @@ case "$*" in
     *) say "usage: scripts/engine.sh [--light]"; exit 2 ;;
 esac
 
-need git:git
-if [ "$(uname)" = Linux ]; then need bwrap:bubblewrap python3:python3; fi
+tools=(git:git)
+if [ "$(uname)" = Linux ]; then
+    # A bubblewrap sandbox sees only the system's own programs, so a Python elsewhere on the PATH is no use to it.
+    tools+=(bwrap:bubblewrap /usr/bin/python3:python3)
+    [ "$*" = --light ] || tools+=(pgrep:procps openssl:openssl curl:curl)
+fi
+need "${tools[@]}"
 if engine_answers; then
     get_base_image
 elif [ "$*" = --light ]; then

@@ -96,9 +96,9 @@ async def open_container(spec: SandboxSpec, progress: Progress) -> Sandbox:
     except SandboxError as error:
         if isinstance(error, EngineError) and error.status is None:
             raise InputError(str(error)) from None
-        needs = f"An image needs /bin/sh, {describe(['bash', 'git', 'python3'])}"
+        needs = f" An image needs /bin/sh, {describe(['bash', 'git', 'python3'])}." if "/bin/sh" in str(error) else ""
         what = f"the image {spec.image}" if spec.image else "the default image"
-        raise InputError(f"Cannot start a sandbox from {what}. {str(error).rstrip('.')}. {needs}.") from None
+        raise InputError(f"Cannot start a sandbox from {what}. {str(error).rstrip('.')}.{needs}") from None
 
 
 async def find_kept(engine: Engine, name: str, progress: Progress) -> dict[str, Any] | None:
@@ -146,7 +146,7 @@ async def start_new(engine: Engine, image: images.Image, spec: SandboxSpec) -> S
             working_dir="/",
             stdin_open=True,
             labels=labels,
-            healthcheck={"test": ["NONE"]},
+            healthcheck={"test": ["NONE"]} if (image.get("Config") or {}).get("Healthcheck") else None,
             host_config=guards,
             use_config_proxy=False,  # those settings may hold a password
         )

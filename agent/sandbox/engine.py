@@ -101,8 +101,9 @@ class Engine:
         except (OSError, asyncio.IncompleteReadError) as error:
             raise EngineError(str(self.unreachable(error))) from None
         if status.split()[1:2] not in (["101"], ["200"]):
+            reason = (await reader.read(1000)).decode(errors="replace")
             writer.close()
-            raise EngineError(f"The Docker engine refused to attach to the sandbox: {status}.")
+            raise EngineError(f"The Docker engine will not attach: {status} {' '.join(reason.split())}", 400)
         return reader, writer
 
     async def _dial(self) -> Streams:

@@ -6,13 +6,14 @@ import json
 import shutil
 import ssl
 import subprocess
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import pytest
 
 from agent.errors import InputError, SandboxLost
 from agent.sandbox import SandboxSpec, kept_sandboxes, open_sandbox, resolve_backend
 from agent.sandbox.engine import connect
+from tests.network.servers import copy
 from tests.support.sandboxes import sandbox, text_of, unique_name
 
 
@@ -30,14 +31,6 @@ class Relay:
     def hang_up(self):
         for writer in self.writers:
             writer.transport.abort()
-
-
-async def copy(reader, writer):
-    with suppress(OSError):
-        while data := await reader.read(65536):
-            writer.write(data)
-            await writer.drain()
-    writer.close()
 
 
 @asynccontextmanager

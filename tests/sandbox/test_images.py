@@ -118,7 +118,7 @@ async def test_a_build_gets_the_users_proxy_and_a_failed_one_shows_why(default_i
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:3128")
     monkeypatch.setenv("http_proxy", "http://user:made-up@127.0.0.1:3128")
     dockerfile = f"FROM {default_image}\nRUN echo via $http_proxy$https_proxy.; exit 3"
-    with pytest.raises(InputError, match=r"via http://127\.0\.0\.1:3128\. .*code: 3"):
+    with pytest.raises(InputError, match=r"via http://127\.0\.0\.1:3128\. .*(code:|status) 3"):
         await build_image(dockerfile, None, print)
     with pytest.raises(InputError, match=r"via \. "):
         await build_image(dockerfile, None, print, network=False)

@@ -214,7 +214,9 @@ async def many_small_memory_hogs_spare_the_guest(tools):
     hog = "perl -e '$x = q(x) x 3_000_000; sleep 10'"
     hogs = f"for n in $(seq 80); do {hog} & done 2>/dev/null; while [ $(jobs -r | wc -l) = 80 ]; do sleep 0.1; done"
     assert "out_of_memory" in await tools.shell(hogs)
-    await tools.shell("pkill -f '^perl -e .x = q'")
+    for _ in range(10):  # memory is still short, so pkill itself may be killed
+        if await tools.shell("pkill -f '^perl -e .x = q'") == "exit_code: 1":
+            break
 
 
 @confined_case

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import re
+import resource
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,13 @@ def read_count(path: Path | None, label: str = "") -> int:
     return 0
 
 
+def stop_runaway_forks(ceiling: int) -> None:
+    """They are quicker than any watcher. Before Linux 5.14 this limit would count the user's other processes too."""
+    if [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]:
+        with suppress(ValueError, OSError):  # it is lower already
+            resource.setrlimit(resource.RLIMIT_NPROC, (ceiling, ceiling))
+
+
 class Limits:
     """`keeper` is "engine", "guest" or "nobody"."""
 
@@ -40,6 +48,7 @@ class Limits:
             self._memory_events = cgroup_file("memory.events", "memory/memory.oom_control")
             self._process_count = cgroup_file("pids.current", "pids/pids.current")
         elif keeper == "guest":
+            stop_runaway_forks(2 * processes)
             self._watcher = asyncio.ensure_future(self._watch())
 
     def memory_kills(self) -> int:
