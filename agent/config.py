@@ -104,6 +104,11 @@ class Settings(Section):
     tags: Texts = []
     review_every: PositiveInt = 5
 
+    concurrency: PositiveInt | None = None
+    max_agents: PositiveInt | None = None
+    trust_workflows: bool = False
+    repos: dict[Text, Text] = {}
+
     yes: bool = False
     strict: bool = False
     questions: bool = True
@@ -139,7 +144,7 @@ def with_options(settings: Settings, options: Mapping[str, Any]) -> Settings:
         # One model named now outranks models that were chosen earlier for each role.
         given = dict.fromkeys(("planner_model", "executor_model", "lite_model")) | given
     chosen = settings.overridden(given)
-    gathered = {
+    gathered: dict[str, list[str]] = {
         name: list(dict.fromkeys(getattr(settings, name) + getattr(chosen, name)))
         for name in ("allow_hosts", "secrets", "setup_secrets", "checks", "tags", "include")
         if name in given

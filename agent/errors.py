@@ -11,6 +11,10 @@ class InputError(AgentError):
     """Bad input or set-up, which only the user can mend."""
 
 
+class TicketTooLong(InputError):
+    """It leaves the model no room to work."""
+
+
 class RunBusy(InputError):
     """Another process owns the run."""
 
@@ -32,7 +36,11 @@ class SandboxLost(SandboxError):
 
 
 class ModelError(AgentError):
-    """The model cannot go on for now: an outage, a spent quota, a refusal, or replies that stay unusable."""
+    """The model cannot go on for now: it refuses, or its replies stay unusable."""
+
+
+class ModelUnavailable(ModelError):
+    """An outage or a spent quota, which every agent on that provider will meet."""
 
 
 class ContextOverflow(ModelError):

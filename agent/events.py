@@ -68,7 +68,10 @@ class Prepared(Event):
     unpriced: list[str] = []
     environment: Environment
     repo_checks: list[Check]
-    knowledge: list[str] = []
+
+
+class SandboxOpening(Event):
+    """The intent, recorded before there is a disk to clean up."""
 
 
 class Noticed(Event):
@@ -91,6 +94,7 @@ class Delivered(Event):
 class Halted(Event):
     status: Status
     reason: str = ""
+    outage: bool = False
 
 
 # Plans and steps
@@ -185,7 +189,7 @@ class Rewound(Event):
     step: str
 
 
-class SandboxUsed(Event):
+class NetworkUsed(Event):
     """What the sandbox asked of the network."""
 
     contacted: list[str] = []

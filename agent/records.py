@@ -97,6 +97,7 @@ class CheckResult(Record):
     check: Check
     exit_code: int | None
     timed_out: bool = False
+    seconds: float = 0
     output: str = ""
     """The end of what a failed check printed."""
     failures: list[str] = []

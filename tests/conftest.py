@@ -1,7 +1,10 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
+
+from tests.support.repos import commit_files, make_repo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -16,3 +19,23 @@ def agent_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("AGENT_HOME", str(home))
     return home
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "repo", {"README.md": "A small repo.\n"})
+
+
+@pytest.fixture
+async def serve(repo):
+    """`serve(policy, files)` starts a stand-in model, and gives what a test needs to run the product against it."""
+    from tests.support.runs import discard_leftovers, serving
+
+    def start(policy, files=None, **how):
+        if files:
+            commit_files(repo, files)
+        return stack.enter_context(serving(repo, policy, **how))
+
+    with ExitStack() as stack:
+        yield start
+        await discard_leftovers()

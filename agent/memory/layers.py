@@ -66,8 +66,11 @@ class Opening(NamedTuple):
     layers: dict[str, int]
 
 
-def opening(system: Sequence[Block], blocks: Sequence[Block]) -> Opening:
-    """Blocks go from the most stable to the least, so that provider caches hit. Empty ones are left out."""
+def opening(system: Sequence[Block], lasting: Sequence[Block], changing: Sequence[Block]) -> Opening:
+    """Blocks go from the most stable to the least, so that provider caches hit. Empty ones are left out.
+
+    Those `lasting` for the whole run become one, since a provider's cache ends where a block does.
+    """
     layers: dict[str, int] = {}
 
     def shown(parts: Sequence[Block]) -> list[str]:
@@ -78,4 +81,4 @@ def opening(system: Sequence[Block], blocks: Sequence[Block]) -> Opening:
                 layers[layer] = layers.get(layer, 0) + _tokens(texts[-1])
         return texts
 
-    return Opening("\n\n".join(shown(system)), shown(blocks), layers)
+    return Opening("\n\n".join(shown(system)), ["\n\n".join(shown(lasting)), *shown(changing)], layers)

@@ -1,6 +1,7 @@
 """The scratchpad layer: notes and files that the agent chose to keep. The host holds them, the sandbox gets copies."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,6 +33,10 @@ def keep_file(folder: Path, data: bytes) -> str:
     return name
 
 
+def file_name(name: str) -> str:
+    return re.sub(r"[^\w.-]|^\.", "_", name)
+
+
 def contents(note: Note, folder: Path) -> bytes:
     return (folder / note.file).read_bytes() if note.file else note.text.encode()
 
@@ -41,5 +46,5 @@ def render_notes(notes: Mapping[str, Note], share: int, sandbox_folder: str) -> 
     for note in notes.values():
         text = clip_tokens(note.text, min(SHORT_NOTE_TOKENS, share // len(notes)))
         whole = not note.file and text == note.text
-        lines.append(f"- {note.name}: {text}" + ("" if whole else f" (in {sandbox_folder}/{note.name})"))
+        lines.append(f"- {note.name}: {text}" + ("" if whole else f" (in {sandbox_folder}/{file_name(note.name)})"))
     return "\n".join(lines)

@@ -16,7 +16,9 @@ def render_summaries(memory: Memory, share: int, transcripts: str) -> str:
     paragraphs = [_paragraph(summary, min(LONGEST_PARAGRAPH, room // 2)) for summary in memory.summaries]
     first = _first_shown([tokens for _, tokens in paragraphs], room * 4 // 5)
     titles = newest_within([clip_tokens(s.title, LONGEST_TITLE) for s in memory.summaries[:first][-20:]], room // 5)
-    folded = [f"{first} older summaries are left out; search {transcripts}/. The last of them:", *titles] if first else []
+    folded = (
+        [f"{first} older summaries are left out; search {transcripts}/. The last of them:", *titles] if first else []
+    )
     return "\n".join(digest + folded + [text for text, _ in paragraphs[first:]])
 
 

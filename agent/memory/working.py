@@ -17,7 +17,9 @@ def call_text(call: ToolCall) -> str:
         arguments = json.loads(call.arguments)
         if call.name == "shell":
             return f"$ {arguments.get('command', '')}"
-        values = [f"{value}" if place == 0 else f"{name}: {value}" for place, (name, value) in enumerate(arguments.items())]
+        values = [
+            f"{value}" if place == 0 else f"{name}: {value}" for place, (name, value) in enumerate(arguments.items())
+        ]
         return f"{call.name} " + "\n".join(values)
     return f"{call.name} {call.arguments}"
 

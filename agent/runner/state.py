@@ -42,6 +42,7 @@ class Talk:
     layers: dict[str, int]
     usage: Usage = field(default_factory=Usage)
     turns: int = 0
+    first_context_tokens: int = 0
     context_tokens: int = 0
 
 
@@ -54,6 +55,7 @@ class RunState:
         self.prepared: e.Prepared | None = None
         self.halted: e.Halted | None = None
         self.notices: list[str] = []
+        self.had_sandbox = False
         self.elapsed = 0.0
 
         self.plan = Plan(steps=[])
@@ -72,6 +74,7 @@ class RunState:
         self.milestones: dict[str, Milestone] = {}
         self.failures: list[e.StepFailed] = []
         self.failing: dict[str, CheckResult] = {}
+        self.stumbled = False
         self.guesses: list[str] = []
         self.before: dict[str, CheckResult] = {}
 
@@ -115,6 +118,24 @@ class RunState:
         return self.taken is not None and self.head != self.baseline.commit
 
     @property
+    def result_commit(self) -> str | None:
+        """The commit that holds the run's work, if it changed anything."""
+        return self.head if self.has_commits else None
+
+    @property
+    def work_began(self) -> bool:
+        return self.attempts > 0
+
+    @property
+    def awaits_approval(self) -> bool:
+        return bool(self.plan.steps) and not self.approved
+
+    @property
+    def reopened(self) -> bool:
+        """It had ended, and a person has since given it more to do."""
+        return self.halted is not None and self.halted.status in ("done", "failed") and self.conclusion is None
+
+    @property
     def failed_step(self) -> Step | None:
         return next((step for step in self.plan.steps if step.status == "failed"), None)
 
@@ -141,7 +162,9 @@ class RunState:
                 self.taken, self.head, self.before = event, event.baseline.commit, {}
             case e.Prepared():
                 self.prepared = event
-            case e.Noticed():
+            case e.SandboxOpening():
+                self.had_sandbox = True
+            case e.Noticed() if event.text not in self.notices:
                 self.notices.append(event.text)
             case e.Delivering():
                 self.delivering = event.commit
@@ -194,12 +217,13 @@ class RunState:
                 self._saw(event.results)
                 if event.leaks or any(result.blocks for result in event.results):
                     self.attempt.refused_turns.add(self.turns)
+                    self.stumbled = True
             case e.StepClosed():
                 self._close_step(event)
             case e.StepFailed():
                 self.plan = self.plan.with_step(event.step, status="failed")
                 self.failures.append(event)
-                self.attempt, self.draft = None, event
+                self.attempt, self.draft, self.stumbled = None, event, True
                 self._close("executor")
             case e.HandedOver():
                 self._close(event.role)
@@ -213,7 +237,7 @@ class RunState:
             case e.Verified():
                 self.verification = event
                 self._saw(event.results)
-            case e.SandboxUsed():
+            case e.NetworkUsed():
                 self.contacted.update(event.contacted)
                 self.refused.update(event.refused)
                 self.wanted += [host for host in event.wanted if host not in (*self.wanted, *self.denied)]
@@ -253,6 +277,7 @@ class RunState:
         if isinstance(event, e.Replied):
             talk.usage += event.usage
             talk.turns += 1
+            talk.first_context_tokens = talk.first_context_tokens or event.context_tokens
             talk.context_tokens = event.context_tokens
             self.usage += event.usage
             self.known_cost += event.usage.cost_usd or 0
@@ -335,5 +360,9 @@ def name_changes(changes: list[FileChange]) -> str:
 
 def _facts(changes: list[FileChange], results: list[CheckResult], transcript: str) -> str:
     passed = ", ".join(f"`{result.command}`" for result in results if result.passed)
-    facts = [transcript, f"changed {name_changes(changes)}" if changes else "", f"passed {passed}" if passed else "unchecked"]
+    facts = [
+        transcript,
+        f"changed {name_changes(changes)}" if changes else "",
+        f"passed {passed}" if passed else "unchecked",
+    ]
     return f"[{'; '.join(fact for fact in facts if fact)}]"

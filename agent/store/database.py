@@ -71,6 +71,9 @@ class Store:
     def set_result(self, run_id: str, result: str | None) -> None:
         self._run("UPDATE runs SET result = ? WHERE id = ?", result, run_id)
 
+    def set_kind(self, run_id: str, kind: str) -> None:
+        self._run("UPDATE runs SET kind = ? WHERE id = ?", kind, run_id)
+
     def remove_run(self, run_id: str) -> None:
         with self.transaction():
             for table, column in (("events", "run"), ("inbox", "run"), ("runs", "id")):
@@ -102,9 +105,7 @@ class Store:
     def events(self, run_id: str) -> list[Event]:
         return [event for _, event in self.events_after(run_id, 0)]
 
-    def events_after(
-        self, run_id: str, position: int, without: Sequence[type[Event]] = ()
-    ) -> list[tuple[int, Event]]:
+    def events_after(self, run_id: str, position: int, without: Sequence[type[Event]] = ()) -> list[tuple[int, Event]]:
         """Each event with its position, from which a reader can go on later."""
         skipped = [kind.__name__ for kind in without]
         query = f"SELECT id, type, data FROM events WHERE run = ? AND id > ? AND type NOT IN ({_marks(skipped)})"
@@ -126,7 +127,9 @@ class Store:
         self._run("DELETE FROM inbox WHERE id = ?", request_id)
 
     def add_reasoning_trial(self, model: str, control: bool, outcome: str, detail: str) -> None:
-        self._run("INSERT INTO reasoning_trials VALUES (NULL, ?, ?, ?, ?, ?)", time.time(), model, control, outcome, detail)
+        self._run(
+            "INSERT INTO reasoning_trials VALUES (NULL, ?, ?, ?, ?, ?)", time.time(), model, control, outcome, detail
+        )
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

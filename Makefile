@@ -1,0 +1,31 @@
+# `make demo` and `make test` set up all that they need, and say what they install.
+BIN := .venv/bin
+
+.PHONY: demo test lint format benchmark
+
+demo: .venv/.installed
+	scripts/engine.sh --light
+	$(BIN)/agent demo --live
+
+test: .venv/.installed
+	scripts/engine.sh
+	scripts/test-tools.sh
+	$(BIN)/pytest -q -n 3 --dist loadgroup --durations 10
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.installed
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+benchmark: .venv/.installed
+	scripts/engine.sh
+	$(BIN)/python -m benchmarks
+
+.venv/.installed: pyproject.toml constraints.txt
+	scripts/venv.sh
+	touch $@

@@ -1,0 +1,204 @@
+"""The operations that set a run or a workflow to work."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agent import events
+from agent.api.detached import detach as hand_to_background
+from agent.api.options import named_as_settings, vetted
+from agent.api.steering import checked_plan, post, send
+from agent.api.viewing import WORKFLOW, state_class, state_of, status
+from agent.config import load_settings, with_options
+from agent.errors import InputError
+from agent.files import read_text
+from agent.plan import Plan
+from agent.runner.ownership import Watcher, configure, create, new_run_id, owning
+from agent.runner.requests import accept, accept_posted
+from agent.runner.result import RunResult, result_of
+from agent.runner.revision import edited_by_user
+from agent.runner.state import RunState
+from agent.runner.ticket import LARGEST_TICKET, clean_ticket
+from agent.store import RunLog, RunRow, is_owned, open_store
+from agent.workflow.result import WorkflowResult
+from agent.workflow.state import WorkflowState
+
+if TYPE_CHECKING:
+    from agent.runner.run import Person
+
+Ticket = str | os.PathLike[str]
+"""Its text, or a `Path` to it."""
+
+
+@dataclass(frozen=True)
+class Attendant:
+    """Whoever is there while a run works. With no person, it parks when it needs one."""
+
+    person: "Person | None" = None
+    watcher: Watcher | None = None
+    progress: Callable[[str], None] = lambda _: None
+
+
+NOBODY = Attendant()
+
+
+async def run(ticket: Ticket, *, plan: Plan | dict[str, Any] | None = None, **options: Any) -> RunResult:
+    """Works on a ticket. `options` are those of `launch`, `schema`, and any setting, such as `yes=True`.
+
+    Raises InputError for bad input or set-up. Every other ending is a result.
+    """
+    first = []
+    if plan is not None:
+        adopted = edited_by_user(RunState("", []), checked_plan(plan), at_work=False)
+        first.append(events.PlanRevised(plan=adopted, author="user"))
+    return await launch("run", ticket, first, **options)
+
+
+async def launch(
+    kind: str,
+    ticket: Ticket,
+    first: Sequence[events.Event],
+    *,
+    repo: str | os.PathLike[str] = ".",
+    plan_only: bool = False,
+    detach: bool = False,
+    attendant: Attendant = NOBODY,
+    **options: Any,
+) -> RunResult:
+    from agent.workspace import UserRepo
+
+    text = clean_ticket(ticket if isinstance(ticket, str) else read_text(Path(ticket), LARGEST_TICKET))
+    place = await UserRepo.open(Path(repo))
+    settings, notices = load_settings(place.root, named_as_settings(options))
+    settings = vetted(settings, workflow=kind == WORKFLOW)
+    store, run_id = open_store(), new_run_id()
+    started = events.RunStarted(
+        ticket=text,
+        repo=str(place.root),
+        subfolder=place.subfolder,
+        is_git=place.is_git,
+        origin=f"runs/{run_id}/origin.git",
+    )
+    with owning(store, run_id, state_class(kind), attendant.watcher) as (log, _):
+        create(log, kind, started, settings, *(events.Noticed(text=notice) for notice in notices), *first)
+    with _forgotten_if_refused(run_id):
+        return await _go_on(store.find(run_id), None, {}, attendant, plan_only=plan_only, detach=detach)
+
+
+async def resume(
+    run_id: str,
+    *,
+    answer: str | None = None,
+    plan_only: bool = False,
+    detach: bool = False,
+    attendant: Attendant = NOBODY,
+    **options: Any,
+) -> RunResult:
+    """Goes on under the run's own options, unless given anew.
+
+    A run that has ended gives its result again. A workflow runs its script again, and replays what it has.
+    """
+    store = open_store()
+    row = store.find(run_id)
+    if answer is not None and (asker := _asker(row)):
+        await send(asker, events.Answered(text=clean_ticket(answer, "The answer")))
+        answer = None
+        if is_owned(store, row.parent or row.id):
+            return status(row.id)
+    # A child works only within its workflow.
+    row = store.find(row.parent) if row.parent else row
+    return await _go_on(row, answer, options, attendant, plan_only=plan_only, detach=detach)
+
+
+async def tell(run_id: str, text: str, *, detach: bool = False, attendant: Attendant = NOBODY) -> RunResult:
+    """A run at work hears it at its next turn, a parked one when it is resumed, and one that has ended goes on.
+
+    A workflow passes it on to the children that are still at work.
+    """
+    state, message = state_of(run_id), events.Told(text=clean_ticket(text, "The message"))
+    if isinstance(state, WorkflowState) and state.approved:
+        if not (unfinished := [call.id for call in state.current.values() if not call.ended]):
+            raise InputError(f"No child of {state.id} is at work. To ask for more, edit its script and resume it.")
+        for child in unfinished:
+            post(child, message, state.settings)
+    elif state.started.parent and state.conclusion:
+        raise InputError(f"{state.id} has ended. To ask for more, edit its workflow's script and resume that.")
+    else:
+        await send(state.id, message)
+        if state_of(state.id).reopened:
+            return await resume(state.id, detach=detach, attendant=attendant)
+    return status(state.id)
+
+
+def _asker(row: RunRow) -> str | None:
+    """The run whose question an answer to this one is for: itself, or a workflow's first child with a question."""
+    if state_of(row.id).question:
+        return row.id
+    result = status(row.id)
+    return result.questions[0].run_id if isinstance(result, WorkflowResult) and result.questions else None
+
+
+async def _go_on(
+    row: RunRow, answer: str | None, options: dict[str, Any], attendant: Attendant, *, plan_only: bool, detach: bool
+) -> RunResult:
+    store = open_store()
+    with owning(store, row.id, state_class(row.kind), attendant.watcher) as (log, state):
+        settings = with_options(state.settings, named_as_settings(options))
+        accept_posted(log, state, at_work=False)
+        if isinstance(state, WorkflowState):
+            _read_script_again(log, state)
+        if answer is not None:
+            if state.conclusion or isinstance(state, WorkflowState):
+                raise InputError(f"Run {row.id} has no open question. Send a message with `agent tell`.")
+            accept(log, state, events.Answered(text=clean_ticket(answer, "The answer")), at_work=False)
+        if row.kind != WORKFLOW and state.conclusion and state.halted and state.halted.status in ("done", "failed"):
+            return result_of(state).model_copy(update={"strict": settings.strict})
+        if (settings := vetted(settings, workflow=row.kind == WORKFLOW)) != state.settings:
+            configure(log, settings)
+        result = None if detach else await _work(log, state, attendant, plan_only=plan_only)
+    if result is None:
+        return await hand_to_background(store, row.id, plan_only=plan_only)
+    if store.find(row.id).kind != row.kind:  # Its planner has made it a workflow.
+        return await _go_on(store.find(row.id), None, {}, attendant, plan_only=plan_only, detach=False)
+    return result
+
+
+async def _work(log: RunLog, state: RunState, attendant: Attendant, *, plan_only: bool) -> RunResult:
+    from agent.runner.loop import TICKET
+    from agent.runner.run import Surroundings
+
+    surroundings = Surroundings(attendant.person, attendant.progress, plan_only, child_watcher=attendant.watcher)
+    if isinstance(state, WorkflowState):
+        from agent.workflow import loop
+
+        return await loop.WORKFLOW.drive(log, state, surroundings)
+    return await TICKET.drive(log, state, surroundings)
+
+
+def _read_script_again(log: RunLog, state: WorkflowState) -> None:
+    from agent.workflow.script import read_script
+
+    if state.script is None:
+        return
+    if not (path := Path(state.script.path)).exists():
+        log.record(events.Noticed(text=f"{path} is gone, so the script runs as it was last read."))
+    elif log.mask((script := read_script(path)).source) != state.script.source:
+        log.record(script)
+
+
+@contextmanager
+def _forgotten_if_refused(run_id: str) -> Iterator[None]:
+    """A run that bad input or set-up kept from its first turn is not worth a line in `agent list`."""
+    try:
+        yield
+    except InputError:
+        if not status(run_id).turns:
+            store = open_store()
+            for each in [run_id, *(child.id for child in store.runs(run_id))]:
+                store.remove_run(each)
+                shutil.rmtree(store.folder(each), ignore_errors=True)
+        raise

@@ -1,0 +1,61 @@
+"""The repo brief: what code can tell both roles about the repo, so that neither spends turns finding it out."""
+
+import re
+from collections import Counter, defaultdict
+
+from agent.config import Settings
+from agent.llm import clip_tokens, count_tokens
+from agent.memory.layers import Shares
+from agent.runner.groundwork import Groundwork, files_in
+from agent.sandbox.browser import PAGE_CHECK_HINT
+from agent.templates import render
+
+PAGE_SUFFIXES = {".html", ".htm", ".jsx", ".tsx", ".vue", ".svelte", ".css", ".erb", ".astro"}
+PAGE_WORDS = re.compile(r"\b(page|browser|front-?end|html|ui|web)\b", re.IGNORECASE)
+MOST_NAMED = 20
+
+
+def brief(ground: Groundwork, ticket: str, settings: Settings, shares: Shares) -> str:
+    if shares.outline not in ground.outlines:
+        ground.outlines[shares.outline] = outline(files_in(ground.files, ground.repo.subfolder), shares.outline)
+    shown = ground.outlines[shares.outline]
+    names = [name for name in dict.fromkeys(re.findall(r"[\w.-]*\w", ticket)) if "." in name and name not in shown]
+    skills = [f"- {s.name}{' (a workflow)' * s.has_workflow}: {s.description}" for s in ground.skills]
+    return render(
+        "runner/brief.md",
+        subfolder=ground.repo.subfolder,
+        outline=shown,
+        named=[path for name in names for path in ground.files_by_name.get(name, [])][:MOST_NAMED],
+        repo_checks=ground.repo_checks,
+        environment=ground.environment,
+        settings=settings,
+        page_check_hint=PAGE_CHECK_HINT if PAGE_WORDS.search(ticket) or ground.suffixes & PAGE_SUFFIXES else "",
+        skills=clip_tokens("\n".join(skills), shares.notes),
+        instructions=clip_tokens(ground.instructions, shares.instructions),
+    )
+
+
+def outline(files: list[str], limit: int) -> str:
+    """A line a folder, with as much detail as fits: all names, then a few a folder, then fewer levels."""
+    for depth, names in ((99, 200), (99, 25), (3, 12), (2, 25), (2, 6), (1, 25)):
+        lines = _folder_lines(files, depth, names)
+        if sum(map(len, lines)) < 8 * limit and count_tokens(text := "\n".join(lines)) <= limit:
+            return text
+    return clip_tokens("\n".join(lines[:limit]), limit)
+
+
+def _folder_lines(files: list[str], depth: int, names: int) -> list[str]:
+    direct: dict[str, list[str]] = defaultdict(list)
+    deeper: Counter[str] = Counter()
+    for path in files:
+        *folders, name = path.split("/")
+        if len(folders) > depth:
+            deeper["/".join(folders[:depth])] += 1
+        else:
+            direct["/".join(folders)].append(name)
+    lines = []
+    for folder in sorted({*direct, *deeper}):
+        listed = sorted(direct[folder], key=lambda name: name.startswith("."))[:names]
+        more = len(direct[folder]) - len(listed) + deeper[folder]
+        lines.append(" ".join([f"{folder or '.'}/:", *listed] + [f"(+{more})"] * bool(more)))
+    return lines

@@ -1,0 +1,96 @@
+"""Running one check, and judging it against how it went before the run."""
+
+import hashlib
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+
+from agent.masking import Masker
+from agent.records import Check, CheckResult
+from agent.sandbox import CommandResult, Sandbox, observe_output
+from agent.sandbox.terminal import clean
+
+KEPT_BYTES = 4000
+SEARCHED_BYTES = 4_000_000
+MOST_FAILURES = 5000
+KILLED_BY_SIGPIPE = 141
+BROKEN_PIPE = re.compile(r"Broken ?pipe|EPIPE", re.IGNORECASE)
+MISSING_TOOL = re.compile(r"No module named '?(pytest|mypy|ruff|flake8)\b")
+FAILURE = re.compile(
+    r"^\s*(?:(?:FAILED|ERROR) [^\s(]\S*"  # pytest
+    r"|(?:FAIL|ERROR): .+"  # unittest
+    r"|--- FAIL: \S+|test \S+ \.\.\. FAILED"  # Go, Rust
+    r"|not ok .+|[✕✖×●] .+|FAIL .+"  # TAP, node, Jest, Vitest
+    r"|\S+?\.\w+[:(]\d+(?:[:,]\d+)?\)?: (?:error\b|[A-Z]+\d+).+|\d+:\d+\s+error\s.+)",  # compilers and linters
+    re.MULTILINE,
+)
+PLACES_AND_TIMES = re.compile(r"[:(,]\d+\b|^\s*(not ok )?\d+|\d+(\.\d+)? ?m?s\b")
+
+
+async def run_check(sandbox: Sandbox, check: Check, folder: str, timeout: float, mask: Masker) -> CheckResult:
+    """In a fresh shell, so that nothing the model exported can sway it, and with every part of a pipe counting."""
+
+    async def attempt(prelude: str) -> CommandResult:
+        # Bytecode is trusted by the second, which is too coarse for a tree that is switched so quickly.
+        env = {"CI": "true", "PYTHONDONTWRITEBYTECODE": "1"}
+        return await sandbox.run(prelude + check.command, cwd=folder, env=env, timeout=timeout)
+
+    result = await attempt("set -o pipefail; ")
+    output = observe_output(result.output, mask, KEPT_BYTES)
+    cut_short = result.exit_code == KILLED_BY_SIGPIPE or (result.exit_code and BROKEN_PIPE.search(output))
+    if cut_short and re.search(r"\|\s*(grep|egrep|rg|head)\b", check.command):
+        # In `long | grep -q x` the writer dies because the reader has seen enough, which is no failure.
+        result = await attempt("")
+        output = observe_output(result.output, mask, KEPT_BYTES)
+    passed = result.exit_code == 0
+    return CheckResult(
+        check=check,
+        exit_code=result.exit_code,
+        timed_out=result.timed_out,
+        seconds=round(result.seconds, 2),
+        output="" if passed else output,
+        failures=[] if passed or not check.of_repo else failure_digests(await _whole_output(sandbox, result)),
+    )
+
+
+async def _whole_output(sandbox: Sandbox, result: CommandResult) -> str:
+    output = result.output
+    if len(output.parts) == 1 or output.path is None:
+        return clean(b"\n".join(output.parts).decode(errors="replace"))
+    end = await sandbox.call(["tail", "-c", str(SEARCHED_BYTES), output.path])
+    return clean(end.stdout.decode(errors="replace"))
+
+
+def failure_digests(output: str) -> list[str]:
+    """One for each line that names a failure, the same wherever in its file the failure has moved."""
+    lines = (PLACES_AND_TIMES.sub("", match[0]).strip() for match in FAILURE.finditer(output))
+    return sorted(hashlib.sha256(line.encode()).hexdigest()[:10] for line in lines)[:MOST_FAILURES]
+
+
+def judged(result: CheckResult, before: CheckResult | None) -> CheckResult:
+    """One of the repo's own checks is excused if it failed before the run and shows no new failure."""
+    if before is None:
+        return result
+    nothing_new = not Counter(result.failures) - Counter(before.failures)
+    alike = bool(result.failures) or (not before.failures and result.exit_code == before.exit_code)
+    excused = result.check.of_repo and not result.passed and not before.passed and nothing_new and alike
+    return result.model_copy(update={"failed_before": not before.passed, "excused": excused})
+
+
+def unusable(before: CheckResult | None) -> bool:
+    """A command that we guessed at, and that this sandbox cannot run, or not in time."""
+    if before is None or before.check.source != "detected":
+        return False
+    return before.timed_out or before.exit_code == 127 or bool(MISSING_TOOL.search(before.output))
+
+
+def describe_failures(results: Iterable[CheckResult], limit: int) -> str:
+    failed = [result for result in results if result.blocks]
+    return "\n".join(
+        f"check: {result.command}\n"
+        + ("timed_out: true\n" if result.timed_out else f"exit_code: {result.exit_code}\n")
+        + ("failed_before_run: true\n" if result.failed_before else "")
+        + textwrap.indent(result.output[-limit // len(failed) :], "  ")
+        for result in failed
+    )

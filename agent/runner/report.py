@@ -1,0 +1,84 @@
+"""The report: Markdown that is fit to paste into a pull request."""
+
+import re
+import shlex
+from collections import defaultdict
+
+from agent.records import Check, CheckResult
+from agent.runner import figures
+from agent.runner.checks import unusable
+from agent.runner.evidence import dropped_checks, final_results, proves_nothing, retired
+from agent.runner.markdown import cell, code, fenced, some, verdict
+from agent.runner.result import RunResult
+from agent.runner.state import RunState, name_changes
+from agent.runner.ticket import title_of
+from agent.runner.usage import usage_by_role
+from agent.templates import render
+
+
+def report(state: RunState, result: RunResult) -> str:
+    verification = state.verification if state.verification and state.verification.commit == state.head else None
+    models = state.prepared.models if state.prepared else {}
+
+    def on_old_source(checked: CheckResult) -> str:
+        passes = verification.on_old_source.get(checked.command) if verification else None
+        return "not run" if passes is None else "passes" if passes else "fails"
+
+    def outcome(checked: CheckResult) -> str:
+        if checked.passed or checked.excused:
+            return "passes" if checked.passed else "fails, as it did before the run"
+        return "fails; outdated, says the planner" if retired(state, checked) else "**fails**"
+
+    text = render(
+        "runner/report.md",
+        state=state,
+        result=result,
+        verdict=verdict(result),
+        verification=verification,
+        results=final_results(state),
+        proves_nothing=verification is not None and proves_nothing(state),
+        could_not_run=[command for command, before in state.before.items() if unusable(before)],
+        dropped=dropped_checks(state),
+        untracked=state.baseline.untracked if state.taken else [],
+        left_out=_left_out(state),
+        suggestion=_suggestion(state),
+        spent=figures.spending(state.usage),
+        worked=figures.duration(state.elapsed),
+        by_role={
+            role: (models.get(role) or models.get("executor") or models.get("lite"), figures.spending(usage))
+            for role, usage in usage_by_role(state).items()
+        },
+        scripted=any(name.startswith("script:") for name in models.values()),
+        on_old_source=on_old_source,
+        outcome=outcome,
+        code=code,
+        cell=cell,
+        fenced=fenced,
+        some=some,
+        source=_source,
+        files=name_changes,
+        line=lambda goal: title_of(goal, 200),
+    )
+    return text + "\n"
+
+
+def _source(check: Check) -> str:
+    names = {"user": "you", "declared": "agent.toml", "detected": f"the repo's {check.kind}", "plan": "the plan"}
+    return names.get(check.source, "a step")
+
+
+def _left_out(state: RunState) -> dict[str, list[str]]:
+    reasons = {path: why for closed in state.closed.values() for path, why in closed.checkpoint.left_out.items()}
+    grouped = defaultdict(list)
+    for path, reason in reasons.items():
+        grouped[reason].append(path)
+    return grouped
+
+
+def _suggestion(state: RunState) -> str:
+    """The agent never writes knowledge, so this is a command for the user to run or not."""
+    lesson = state.conclusion.lesson if state.conclusion and state.stumbled else None
+    if not lesson:
+        return ""
+    key = "_".join(re.findall(r"[^\W_]+", lesson.lower())[:4]) or "lesson"
+    return shlex.join(["agent", "knowledge", "add", "--", key, " ".join(lesson.split())])

@@ -1,0 +1,96 @@
+"""Stage 7, first half: the checks on the sources exactly as committed, and the two trees that test the checks."""
+
+import re
+
+from agent import events
+from agent.records import Check, CheckResult, FileChange
+from agent.runner.evidence import TEST_CONFIG, final_checks, is_test
+from agent.runner.repo_checks import bears_on
+from agent.runner.run import Run
+
+SILENCES_TESTS = re.compile(r"skip|ignore|deselect|xfail|addopts|exclude|pytest_", re.IGNORECASE)
+# Most edits to a manifest are about dependencies or versions.
+SHARED_MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json")
+ABOUT_TESTS = re.compile(r"test|jest|mocha|addopts|coverage|lint|mypy|ruff", re.IGNORECASE)
+NO_SUCH_TEST = re.compile(r"no tests ran|not found: |\d+ deselected in |has no attribute 'test", re.IGNORECASE)
+
+
+async def verify(run: Run) -> bool:
+    """Brings the run's verification up to date. Returns whether there was anything to do."""
+    state, bench = run.state, run.bench
+    await run.checker.wait()
+    changes = await bench.origin.changes(state.baseline.commit, state.head) if state.has_commits else []
+    paths = [change.path for change in changes]
+    checks = final_checks(
+        state, [check for check in run.checker.usable(run.ground.repo_checks) if bears_on(check, paths)]
+    )
+    known = state.verification
+    if known and known.commit == state.head and [result.check for result in known.results] == checks:
+        return False
+    results = await run.checker.check_commit(checks, state.head)
+    passed = [result for result in results if result.passed and result.check.kind not in ("lint", "types")]
+    changed_tests = [change.path for change in changes if await _changes_a_test(run, change, checks)]
+    failures = await _with_original_tests(run, results, changed_tests) if changed_tests and passed else None
+    run.log.record(
+        events.Verified(
+            commit=state.head,
+            results=results,
+            on_old_source=await _on_old_source(run, passed, paths),
+            changed_tests=changed_tests,
+            original_tests="not_run" if failures is None else "failed" if failures else "passed",
+            original_failures=failures or [],
+        )
+    )
+    return True
+
+
+async def _on_old_source(run: Run, passed: list[CheckResult], paths: list[str]) -> dict[str, bool]:
+    """Whether each check also passes without the change. The new tests come along: a missing one proves nothing."""
+    state, checks = run.state, [result.check for result in passed]
+    tests = [path for path in paths if is_test(path, checks) or path.endswith("conftest.py")]
+    if not passed or len(tests) == len(paths):
+        return {}
+    known = {} if tests else state.before
+    old = await run.bench.origin.mix(state.baseline.commit, state.head, tests) if tests else state.baseline.commit
+    results = await run.checker.check_commit([c for c in checks if c.command not in known], old, _patience(passed))
+    outcomes = {**known, **{result.command: result for result in results}}
+    return {check.command: outcomes[check.command].passed for check in checks}
+
+
+async def _changes_a_test(run: Run, change: FileChange, checks: list[Check]) -> bool:
+    """Whether it alters an existing test, or how the existing tests are run."""
+    if not TEST_CONFIG.search(change.path):
+        return change.kind != "added" and is_test(change.path, checks)
+    if change.kind != "added" and not change.path.endswith(SHARED_MANIFESTS):
+        return True
+    diff = await run.bench.origin.diff(run.state.baseline.commit, run.state.head, [change.path])
+    text = diff.decode(errors="replace").partition("\n@@")[2]
+    if change.kind == "added":
+        return any(is_test(path, checks) for path in run.ground.files) and bool(SILENCES_TESTS.search(text))
+    return bool(ABOUT_TESTS.search(text))
+
+
+async def _with_original_tests(run: Run, results: list[CheckResult], changed_tests: list[str]) -> list[CheckResult]:
+    """The checks that were fine and fail once the original tests are put back."""
+    state, origin = run.state, run.bench.origin
+    diff = (await origin.diff(state.baseline.commit, state.head, changed_tests)).decode(errors="replace")
+    added, there_before = (_test_names(diff, marks) for marks in ("+", "- "))
+    checks = [
+        result.check
+        for result in results
+        if not result.blocks and not set(re.findall(r"\w+", result.command)) & (added - there_before)
+    ]
+    restored = await origin.mix(state.head, state.baseline.commit, changed_tests)
+    outcomes = await run.checker.check_commit(checks, restored, _patience(results))
+    # A check that picks out a new test finds nothing to run here, which says nothing about the old ones.
+    return [r for r in outcomes if r.blocks and not (r.check.source != "user" and NO_SUCH_TEST.search(r.output))]
+
+
+def _test_names(diff: str, marks: str) -> set[str]:
+    lines = [line for line in diff.splitlines() if line[:1] in marks and not line.startswith(("+++", "---"))]
+    return set(re.findall(r"\b(?:def|class|func|fn) ([Tt]est\w+)", "\n".join(lines)))
+
+
+def _patience(results: list[CheckResult]) -> float:
+    """The bug may be a hang, so another tree gets only so much longer than the good one took."""
+    return 30 + 5 * max(result.seconds for result in results)

@@ -1,0 +1,176 @@
+"""A run's sandbox: starting it, and keeping its files in step with the run's events."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from agent.errors import AgentError, SandboxError
+from agent.events import Noticed, SandboxOpening
+from agent.records import Checkpoint, Environment
+from agent.runner.groundwork import Groundwork
+from agent.runner.keepsakes import Keepsakes
+from agent.runner.places import origin_of, repo_of
+from agent.runner.provision import Provisioned, provision
+from agent.runner.state import RunState
+from agent.runner.traffic import Traffic
+from agent.sandbox import Sandbox, discard_sandbox
+from agent.sandbox.browser import Browser
+from agent.store import RunLog
+
+PROVISIONAL = "-provisional"
+
+
+class Workbench:
+    """The sandbox's disk holds a marker that names the task whose unfinished work is in the tree.
+
+    That is how a resumed run knows whether it can go on in mid-step, or must put the tree back first.
+    """
+
+    can_roll_back = True
+
+    def __init__(self, log: RunLog, state: RunState, progress: Callable[[str], None]) -> None:
+        self.origin, self.repo = origin_of(state), repo_of(state)
+        self.traffic = Traffic(log, state)
+        self.keepsakes = Keepsakes(log, state)
+        self.browser: Browser
+        """That of the sandbox which was entered last."""
+        self.provisional = False
+        self._log, self._state, self._progress = log, state, progress
+        self._ground: Groundwork
+        self._environment = Environment()
+        self._opening: asyncio.Task[Provisioned] | None = None
+        self._place: Provisioned | None = None
+        self._started = asyncio.Event()
+        self._marker = ""
+        self._disks = {state.id, state.id + PROVISIONAL} if state.had_sandbox else set()
+
+    async def equip(self, ground: Groundwork) -> None:
+        """Setup gets the public network, so unless the user wrote it, it waits until they approve the plan."""
+        state, environment = self._state, ground.environment
+        self._ground, self.keepsakes.skills = ground, ground.skills
+        needs_approval = environment.source != "user" and bool(environment.setup or environment.services)
+        provisional = needs_approval and not state.approved and not state.settings.yes
+        if provisional:
+            environment = environment.model_copy(update={"setup": [], "services": {}})
+        elif self.provisional:
+            await self.discard()
+        self._environment, self.provisional = environment, provisional
+
+    async def start(self) -> None:
+        """Returns once the sandbox is known to work. The checkout and the setup go on meanwhile."""
+        opening, started = self._begin_opening(), asyncio.create_task(self._started.wait())
+        try:
+            await asyncio.wait([opening, started], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            started.cancel()
+        if opening.done():
+            opening.result()
+
+    async def ready(self) -> Provisioned:
+        return await asyncio.shield(self._begin_opening())
+
+    async def idle(self) -> bool:
+        """Whether the tree is free of unfinished work."""
+        await self.ready()
+        return not self._marker
+
+    async def holds(self, task: str) -> bool:
+        await self.ready()
+        return self._marker.partition(" ")[0] == task
+
+    async def enter(self, task: str) -> Sandbox:
+        """The sandbox with the task's files: as the task left them, or else as it should find them."""
+        place, state = await self.ready(), self._state
+        self.browser = self._own_browser
+        if self._marker != task:
+            held, _, snapshot = self._marker.partition(" ")
+            draft = state.draft.draft.commit if state.draft else None
+            await self._mark(self._marker if held == task else "")
+            await place.workspace.restore(state.head, files=snapshot if held == task else draft)
+            await self._mark(task)
+        return place.sandbox
+
+    @asynccontextmanager
+    async def use(self, task: str, _what_for: str) -> AsyncIterator[Sandbox]:
+        """The sandbox, for one tool call."""
+        yield await self.enter(task)
+
+    async def checkpoint(self, task: str, message: str) -> Checkpoint:
+        await self.enter(task)
+        return await (await self.ready()).workspace.checkpoint(self._state.head, message)
+
+    async def lend(self, checkpoint: Checkpoint | None) -> None:
+        """Checks are about to run, or with None have run, on the task's files. If we die, it gets its own back."""
+        task = self._marker.partition(" ")[0]
+        await self._mark(f"{task} {checkpoint.commit}" if checkpoint else task)
+
+    async def show(self, commit: str, *, pristine: bool = True) -> Sandbox:
+        """The sandbox with the files of `commit`, in place of any task's that are not on loan."""
+        place = await self.ready()
+        await self._mark(self._marker if " " in self._marker else "")
+        await place.workspace.restore(commit, pristine=pristine)
+        return place.sandbox
+
+    async def close(self) -> None:
+        """Ends the sandbox's processes and keeps its disk."""
+        opening, self._opening = self._opening, None
+        if opening:
+            opening.cancel()
+            with suppress(asyncio.CancelledError, AgentError):
+                await opening
+        place, self._place = self._place, None
+        if place:
+            with suppress(SandboxError):
+                await self._own_browser.close()
+            await place.sandbox.close()
+
+    async def discard(self) -> None:
+        await self.close()
+        while self._disks:
+            # An engine that does not answer must not cost the user their result. `agent clean` gets the rest.
+            with suppress(AgentError):
+                await discard_sandbox(self._disks.pop())
+
+    def new_browser(self, sandbox: Sandbox) -> Browser:
+        return Browser(sandbox, self._log.store.folder(self._state.id) / "screenshots", self._log.mask, self._progress)
+
+    def _begin_opening(self) -> "asyncio.Task[Provisioned]":
+        if self._opening is None:
+            self._started.clear()
+            self._opening = asyncio.create_task(self._open())
+        return self._opening
+
+    async def _open(self) -> Provisioned:
+        state = self._state
+        name = state.id + PROVISIONAL * self.provisional
+        self._disks.add(name)
+        self._log.record(SandboxOpening())
+        place = await provision(
+            name,
+            state.settings,
+            self._environment,
+            self.origin,
+            self._ground.baseline,
+            self.traffic.new_network(),
+            progress=self._progress,
+            started=self._started.set,
+        )
+        self._place, self._own_browser = place, self.new_browser(place.sandbox)
+        for text in place.notices:
+            self._log.record(Noticed(text=text))
+        self.traffic.note()
+        await asyncio.gather(self._own_browser.attach(), self.keepsakes.move_into(place.sandbox))
+        self._marker = ""
+        if not place.fresh:
+            self._marker = (await place.sandbox.call(["cat", self._marker_path(place)])).stdout.decode(errors="replace")
+        return place
+
+    async def _mark(self, marker: str) -> None:
+        if marker != self._marker:
+            place = await self.ready()
+            await place.sandbox.write(self._marker_path(place), marker.encode())
+            self._marker = marker
+
+    @staticmethod
+    def _marker_path(place: Provisioned) -> str:
+        return f"{place.sandbox.state_dir}/task"

@@ -1,0 +1,74 @@
+"""Decides which recorded call, if any, stands for a call that the script makes. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from agent.workflow.events import Request
+from agent.workflow.state import Call, WorkflowState
+
+
+@dataclass
+class Asked:
+    """A call of this pass that has yet to be matched to a record, or started."""
+
+    number: int
+    request: Request
+    newest_branch: int
+    """When the last call that had left a branch by then had ended."""
+    key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.key = self.request.key
+
+
+class Journal:
+    """The records that this pass has not claimed yet."""
+
+    def __init__(self, state: WorkflowState, fetched_from: Callable[[Call], list[str]]) -> None:
+        self._state, self._fetched_from = state, fetched_from
+        self._by_key: dict[str, dict[str, Call]] = defaultdict(dict)
+        self._by_label: dict[tuple[str, str | None], dict[str, Call]] = defaultdict(dict)
+        self._failed_at: dict[tuple[str, str | None], int] = {}
+        self._first_new_shared: int | None = None
+        for call in sorted(state.calls.values(), key=lambda call: (call.status != "done", call.last_use)):
+            if call.status == "failed":
+                self._failed_at.setdefault((call.made.key, call.label), call.ended_at)
+            else:
+                self._by_key[call.made.key][call.id] = self._by_label[call.made.key, call.label][call.id] = call
+
+    def may_have(self, asked: Asked) -> bool:
+        return bool(self._by_key.get(asked.key))
+
+    def claim(self, asked: Asked, *, any_label: bool) -> Call | None:
+        """Identical calls take the records one each: their own label's first, and `any_label` as a last resort."""
+        label = asked.request.label
+        candidates: Iterable[Call] = self._by_label[asked.key, label].values()
+        if any_label:
+            # A success that began before this label's failure ended was a sibling's, and no retry of it.
+            failed_at = self._failed_at.get((asked.key, label), 0)
+            candidates = (call for call in self._by_key[asked.key].values() if call.made_at > failed_at)
+        if call := next((call for call in candidates if self._stands(call, asked)), None):
+            del self._by_key[asked.key][call.id], self._by_label[asked.key, call.label][call.id]
+        return call
+
+    def starts_anew(self, asked: Asked) -> None:
+        if asked.request.shared and (self._first_new_shared is None or asked.number < self._first_new_shared):
+            self._first_new_shared = asked.number
+
+    def _stands(self, call: Call, asked: Asked) -> bool:
+        """A record is stale once anything that it built on, or would have, has been redone."""
+        if call.made.shared and self._first_new_shared is not None and self._first_new_shared < asked.number:
+            return False
+        if call.ended and call.ended.browsed and asked.newest_branch > call.ended_at:
+            return False
+        built_on = call.built_on if call.ended else call.built_on + self._fetched_from(call)
+        return all(self._still_holds(self._state.calls[other]) for other in built_on)
+
+    def _still_holds(self, call: Call) -> bool:
+        # A shared call that failed left nothing to build on, so the one before it is what counts.
+        while call.made.shared and call.status == "failed":
+            if not call.made.built_on:
+                return True
+            call = self._state.calls[call.made.built_on[0]]
+        return call.id in self._state.current

@@ -1,0 +1,54 @@
+"""The host's end of the line to a script that runs in the sandbox."""
+
+import json
+import posixpath
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from agent.sandbox import Channel, Sandbox
+from agent.workflow import primitives
+from agent.workflow.events import ScriptRead
+
+LONGEST_MESSAGE = 20_000_000
+DIED = "The script's process ended without a word. It may have run out of memory, or called os._exit."
+
+
+class ScriptLink:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self.sent = 0
+
+    async def messages(self) -> AsyncIterator[dict[str, Any]]:
+        """The last is always `ended`."""
+        pending = bytearray()
+        while chunk := await self._channel.read():
+            pending += chunk
+            if b"\n" in chunk:
+                *lines, pending = pending.split(b"\n")
+                for line in lines:
+                    yield json.loads(line.decode(errors="replace"))
+            if len(pending) > LONGEST_MESSAGE:
+                yield {
+                    "ended": f"The script sent over {LONGEST_MESSAGE // 10**6} MB at once. Pass paths, not contents."
+                }
+        yield {"ended": DIED}
+
+    async def reply(self, number: int, **answer: Any) -> None:
+        self.sent += 1
+        await self._channel.write(json.dumps({"call": number, **answer}).encode() + b"\n")
+
+
+@asynccontextmanager
+async def running(script: ScriptRead, sandbox: Sandbox, subfolder: str) -> AsyncIterator[ScriptLink]:
+    program = f"{sandbox.state_dir}/workflow/primitives.py"
+    await sandbox.write(program, Path(primitives.__file__).read_bytes())
+    # A fixed seed keeps the order of a set of strings the same from one pass to the next.
+    env = {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1"}
+    channel = await sandbox.spawn([sandbox.python, program], cwd=posixpath.join(sandbox.repo_dir, subfolder), env=env)
+    try:
+        await channel.write(json.dumps({"name": Path(script.path).name, "source": script.source}).encode() + b"\n")
+        yield ScriptLink(channel)
+    finally:
+        await channel.close()

@@ -1,0 +1,78 @@
+"""A workflow's calls as rows for any view, and its report."""
+
+from dataclasses import dataclass
+
+from agent.records import Usage
+from agent.runner import figures
+from agent.runner.markdown import cell, code, fenced, some, verdict
+from agent.templates import render
+from agent.workflow.result import WorkflowResult, call_status, children_of
+from agent.workflow.state import WorkflowState
+
+MOST_ROWS = 200
+
+
+@dataclass(frozen=True)
+class CallRow:
+    id: str
+    name: str
+    phase: str | None
+    status: str
+    replayed: bool
+    verified: bool
+    tampered: bool
+    branches: list[str]
+    error: str
+    question: str | None
+    usage: Usage
+    began: float | None
+    ended: float | None
+
+
+def call_rows(state: WorkflowState, *, at_work: bool) -> list[CallRow]:
+    """The calls of the latest pass, in the order in which the script made them."""
+    children, rows = children_of(state.id), []
+    for call in state.current.values():
+        child, ended, delivered = children.get(call.id), call.ended, state.branches.get(call.made.repo, {})
+        names = [name for name, commit in ended.traces.branches.items() if commit] if ended else []
+        rows.append(
+            CallRow(
+                id=call.id,
+                name=call.name,
+                phase=call.phase,
+                status=call_status(call, child, at_work=at_work),
+                replayed=call.replayed,
+                verified=bool(ended and ended.verified),
+                tampered=bool(child and child.original_tests == "failed"),
+                branches=[delivered[name].branch if name in delivered else name for name in names],
+                error=ended.error if ended else "",
+                question=child.question if child and not ended else None,
+                usage=child.usage if child else Usage(),
+                began=call.began.at if call.began else None,
+                ended=ended.at if ended else None,
+            )
+        )
+    return rows
+
+
+def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
+    rows = call_rows(state, at_work=result.status == "running")
+    text = render(
+        "workflow/report.md",
+        state=state,
+        result=result,
+        verdict=verdict(result),
+        description=(state.metadata or {}).get("description"),
+        rows=rows,
+        failures=[row for row in rows if row.error],
+        tampered=[row.id for row in rows if row.tampered],
+        most=MOST_ROWS,
+        spent=figures.spending(result.usage),
+        worked=figures.duration(state.elapsed),
+        cost=figures.cost,
+        cell=cell,
+        code=code,
+        fenced=fenced,
+        some=some,
+    )
+    return text + "\n"
