@@ -222,7 +222,7 @@ async def many_small_memory_hogs_spare_the_guest(tools):
 @confined_case
 async def the_guests_stream_is_out_of_reach(tools):
     told = await tools.shell("echo garbage >/proc/1/fd/1")
-    assert "exit_code: 1" in told and "Permission denied" in told
+    assert re.fullmatch(r"exit_code: 1\n.*/proc/1/fd/1: Permission denied", told)
 
 
 @confined_case
