@@ -18,8 +18,6 @@ from agent.sandbox.browser.window import Notes
 ACTION_SECONDS = 90
 SLOW_SNAPSHOT_SECONDS = 2
 LOOKING = ("snapshot", "find", "read", "screenshot")
-# Vision models refuse larger images.
-TALLEST_SCREENSHOT = 7800
 
 
 class Call:
@@ -34,29 +32,25 @@ class Call:
 
     async def make(self, arguments: BrowserArguments) -> None:
         arguments = arguments.model_copy(update={"ref": bare_ref(arguments.ref)})
-        before = self.session.snapshot.text
+        before = self.session.refs.snapshot.text
         async with asyncio.timeout(ACTION_SECONDS):
-            await self._answer_dialog(arguments)
-            if arguments.action in LOOKING:
-                await self._attempt(self._look(arguments))
-            elif arguments.action not in ("accept", "dismiss"):
-                await self._attempt(self.session.perform(arguments))
+            if await self._answer_dialog(arguments):
+                await self._attempt((self._look if arguments.action in LOOKING else self.session.perform)(arguments))
             if self.body is None and self._start is None and self.image is None:
-                await self._attempt(self._follow_up(before if arguments.ref and not self.error else None))
+                is_local = arguments.ref or arguments.action in ("eval", "scroll", "resize", "press")
+                await self._attempt(self._follow_up(before if is_local and not self.error else None))
             await self._attempt(self._read_titles())
 
     def report(self) -> str:
         notes, self.window.notes = self.window.notes, Notes()
         fields = [f"error: {self.error}"] if self.error else []
-        fields += [
-            *self._describe_page(tabs_changed="tabs" in notes.texts),
-            *notes.lines(*(kind for kind in notes.texts if kind != "value")),
-        ]
+        values = [f"value: {value}" for value in notes.texts.pop("value", [])]
+        fields += self._describe_page(tabs_changed="tabs" in notes.texts) + notes.lines()
         lines = fitting([self._privacy.masked(field).replace("\n", " ") for field in fields], self._limit // 2)
-        lines += [clipped(self._privacy.masked(value), self._limit // 4) for value in notes.lines("value")]
+        lines += [clipped(self._privacy.masked(value), self._limit // 4) for value in values]
         room = self._limit - sum(len(line.encode(errors="replace")) + 1 for line in lines) - 20
         if self._start is not None:
-            lines += ["snapshot:", self.session.snapshot.view(room, self._start) or "(empty)"]
+            lines += ["snapshot:", self.session.refs.snapshot.view(room, self._start) or "(empty)"]
         return "\n".join([*lines, self.body] if self.body else lines)
 
     async def _attempt(self, work: Coroutine[Any, Any, None]) -> None:
@@ -84,26 +78,33 @@ class Call:
             task.cancel()
             dialog.cancel()
 
-    async def _answer_dialog(self, arguments: BrowserArguments) -> None:
+    async def _answer_dialog(self, arguments: BrowserArguments) -> bool:
+        """Whether the action is still to be carried out."""
         dialogs, action = self.window.dialogs, arguments.action
         if not dialogs:
             if action in ("accept", "dismiss"):
                 self.window.notes.add("note", "no dialog is open")
-        elif action in ("accept", "dismiss", "open", "close"):
+        elif action == "close" or (action == "open" and arguments.url):
+            # The page could ask again for ever, so this is the way out.
+            asking = {dialog.page for dialog in dialogs if dialog.page}
+            dialogs.clear()
+            for page in asking:
+                await page.close()
+            return action == "open"
+        elif action in ("accept", "dismiss"):
             dialog = dialogs.pop(0)
             answer = dialog.default_value if arguments.text is None else self._privacy.to_type(arguments.text)
             async with quietly():
                 await (dialog.accept(answer) if action == "accept" else dialog.dismiss())
         else:
             self.error = "Nothing was done: accept or dismiss the dialog first."
+        return action not in ("accept", "dismiss")
 
     async def _look(self, arguments: BrowserArguments) -> None:
         session, page = self.session, self.window.page
         match arguments.action:
             case "screenshot":
-                height = await page.evaluate("document.documentElement.scrollHeight")
-                whole = arguments.text == "full" and height <= TALLEST_SCREENSHOT
-                self.image = await self._privacy.screenshot(page, whole=whole)
+                self.image = await self._privacy.screenshot(page, whole=arguments.text == "full")
             case "read":
                 self.body = await self._read()
             case "find" if not arguments.text:
@@ -117,10 +118,10 @@ class Call:
                 self._start = 0
 
     async def _recent_snapshot(self) -> Snapshot:
-        if self.session.snapshot.seconds < SLOW_SNAPSHOT_SECONDS:
+        if self.session.refs.snapshot.seconds < SLOW_SNAPSHOT_SECONDS:
             return await self.session.take_snapshot()
         self.window.notes.add("note", "this large page is shown as of its last snapshot")
-        return self.session.snapshot
+        return self.session.refs.snapshot
 
     async def _read(self) -> str:
         text = (await self.session.read()).encode(errors="replace")
@@ -133,7 +134,7 @@ class Call:
 
     async def _follow_up(self, known: str | None) -> None:
         """`known` is a snapshot that the model has seen, and need not see again."""
-        self.session.snapshot = Snapshot("")
+        self.session.refs.forget()
         for is_last in (False, False, True):
             await self.window.settle()
             if not self.window.tabs:
@@ -161,8 +162,7 @@ class Call:
         ]
         if not window.tabs:
             return fields
-        facts = {"url": window.page.url, "status": window.statuses.get(window.page)}
-        facts["title"] = self._titles.get(window.active)
+        facts = {"url": window.page.url, "status": window.status, "title": self._titles.get(window.active)}
         fields += [f"{name}: {value}" for name, value in facts.items() if value]
         if len(window.tabs) > 1 or tabs_changed:
             for number, page in sorted(window.tabs.items()):

@@ -2,7 +2,8 @@
 
 import asyncio
 import shlex
-from typing import Literal
+from functools import reduce
+from typing import Final, Literal
 
 from playwright.async_api import Error, Frame, Locator
 from pydantic import BaseModel, Field, ValidationError
@@ -18,6 +19,7 @@ from agent.sandbox.browser.window import PROBLEMS, Window
 
 LARGEST_REQUEST = 1_000_000
 SPARE_SECONDS = 60
+CONTROLS: Final = ("button", "link", "textbox", "combobox", "checkbox", "radio")
 Step = (
     tuple[Literal["click", "press", "text", "no-text", "visible", "js"], str]
     | tuple[Literal["type", "select"], str, str]
@@ -87,16 +89,18 @@ class PageCheck:
         async with asyncio.timeout(SPARE_SECONDS):
             await go_to(window, request.url, request.folder)
             await window.settle()
-        status = window.statuses.get(window.page, 200)
-        if status != request.status if request.status else status >= 400:
-            raise ActionFailed(f"the status is {status}")
+        if window.status != request.status if request.status else self._is_error_page():
+            raise ActionFailed(f"the status is {window.status}")
         for name, *values in request.steps:
             self._doing = shlex.join([f"--{name}", values[0]])
             async with asyncio.timeout(request.timeout + SPARE_SECONDS):
                 await self._take(name, *values)
-        if request.no_errors and window.notes.lines(*PROBLEMS):
+        if request.no_errors and (window.notes.lines(*PROBLEMS) or self._is_error_page()):
             self._doing = "--no-errors"
-            raise ActionFailed("the page had errors")
+            raise ActionFailed(f"the page had errors; its status is {window.status}")
+
+    def _is_error_page(self) -> bool:
+        return (self.window.status or 0) >= 400 and self.window.status != self._request.status
 
     async def _take(self, name: str, subject: str, text: str = "") -> None:
         window, seconds = self.window, self._request.timeout
@@ -153,8 +157,6 @@ class PageCheck:
 
 def candidates(frame: Frame, target: str) -> list[Locator]:
     """The likeliest meaning first: "Save" is the button, even under a heading that says the same."""
-    controls = frame.get_by_role("button", name=target, exact=True).or_(
-        frame.get_by_role("link", name=target, exact=True)
-    )
+    controls = reduce(Locator.or_, (frame.get_by_role(role, name=target, exact=True) for role in CONTROLS))
     fields = frame.get_by_label(target, exact=True).or_(frame.get_by_placeholder(target, exact=True))
-    return [controls, fields, frame.get_by_text(target, exact=True), frame.locator(target), frame.get_by_label(target)]
+    return [controls, fields, frame.get_by_text(target, exact=True), frame.locator(target)]

@@ -4,7 +4,7 @@ import json
 import re
 from urllib.parse import quote, quote_plus
 
-from playwright.async_api import Locator, Page
+from playwright.async_api import FloatRect, Locator, Page
 
 from agent.masking import Masker
 from agent.sandbox import Sandbox
@@ -14,6 +14,8 @@ HIDDEN = "[password]"
 VALUES = "fields => fields.map(field => field.value)"
 MOST_PASSWORDS = 100
 DISTINCTIVE_LENGTH = 8
+# Vision models refuse larger images.
+LARGEST_PICTURE: FloatRect = {"x": 0, "y": 0, "width": 4000, "height": 7800}
 
 
 class Privacy:
@@ -51,7 +53,9 @@ class Privacy:
 
     async def screenshot(self, page: Page, *, whole: bool) -> bytes:
         covered = await self._places_of_secrets(page) if self.secrets else []
-        return await page.screenshot(full_page=whole, mask=covered, mask_color="black", timeout=30_000)
+        return await page.screenshot(
+            full_page=whole, clip=LARGEST_PICTURE, mask=covered, mask_color="black", timeout=30_000
+        )
 
     async def _places_of_secrets(self, page: Page) -> list[Locator]:
         places = []

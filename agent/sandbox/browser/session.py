@@ -4,7 +4,6 @@ import asyncio
 import mimetypes
 import posixpath
 import re
-import time
 from contextlib import suppress
 
 from playwright.async_api import Error, FilePayload, Locator, Page
@@ -14,10 +13,10 @@ from agent.sandbox import Sandbox
 from agent.sandbox.browser.arguments import ActionFailed, BrowserArguments
 from agent.sandbox.browser.pages import go_to, is_shown, key_name, select, shown_value, text_of, until
 from agent.sandbox.browser.privacy import Privacy
-from agent.sandbox.browser.snapshots import Snapshot, ref_prefix, stale
+from agent.sandbox.browser.refs import Refs
+from agent.sandbox.browser.snapshots import Snapshot
 from agent.sandbox.browser.window import Window
 
-SNAPSHOT_MS = 60_000
 FROZEN_SECONDS = 15
 WAIT_SECONDS = 15
 LONGEST_WAIT = 30
@@ -26,22 +25,18 @@ SCROLLS = {"down": (0, 1), "up": (0, -1), "right": (1, 0), "left": (-1, 0), "bot
 
 
 class Session:
-    def __init__(self, window: Window, sandbox: Sandbox, privacy: Privacy) -> None:
-        self.window, self._sandbox, self._privacy = window, sandbox, privacy
-        self.snapshot = Snapshot("")
-        self._refused_ref: str | None = None
+    def __init__(self, window: Window, sandbox: Sandbox, privacy: Privacy, refs: Refs) -> None:
+        self.window, self.refs, self._sandbox, self._privacy = window, refs, sandbox, privacy
 
     @property
     def page(self) -> Page:
         return self.window.page
 
     async def take_snapshot(self) -> Snapshot:
-        tab, page, started = self.window.active, self.page, time.monotonic()
+        tab, page = self.window.active, self.page
         await self._check_responsive(page)
-        raw = await page.aria_snapshot(mode="ai", timeout=SNAPSHOT_MS)
         await self._privacy.note_passwords(page)
-        self.snapshot = Snapshot.of(self._privacy.masked(raw), tab, time.monotonic() - started)
-        return self.snapshot
+        return await self.refs.capture(page, tab)
 
     async def read(self) -> str:
         await self._privacy.note_passwords(self.page)
@@ -55,7 +50,7 @@ class Session:
         if not ref and action in ("click", "hover", "select", "upload"):
             raise ActionFailed(f"{action} needs a ref from this snapshot.")
         if ref and action in ("click", "hover", "select", "upload", "type", "press", "scroll", "eval"):
-            await self._act_on(await self._element(ref), action, text or "")
+            await self._act_on(await self.refs.element(self.page, self.window.active, ref), action, text or "")
         elif action == "open":
             await self._open(arguments.url or text)
         else:
@@ -122,24 +117,6 @@ class Session:
                 if not (given := re.fullmatch(r"([1-9]\d{1,3})\s*[x×, ]\s*([1-9]\d{1,3})", text.strip().lower())):
                     raise ActionFailed("resize needs text such as 390x844.")
                 await self.page.set_viewport_size({"width": int(given[1]), "height": int(given[2])})
-
-    async def _element(self, ref: str) -> Locator:
-        """The element, provided that it still is what the model saw: frameworks reuse one for other content."""
-        tab, record = self.window.active, self.snapshot.record_of(ref)
-        if not (own := re.fullmatch(rf"{ref_prefix(tab)}((?:f\d+)?e\d+)", ref)):
-            raise stale(ref)
-        scope = self.page.get_by_ref(record[0].removeprefix(ref_prefix(tab)) if record else own[1])
-        # A row whose clock ticks would never pass, so a second try takes the row as it is.
-        insisting, self._refused_ref = self._refused_ref == ref, ref
-        try:
-            raw = await scope.aria_snapshot(mode="ai") if await scope.count() else ""
-        except Error:
-            raise stale(ref) from None
-        now = Snapshot.of(self._privacy.masked(raw), tab)
-        if not now.has(ref) or (record and not insisting and now.record_of(ref) != record):
-            raise stale(ref)
-        self._refused_ref = None
-        return self.page.get_by_ref(own[1])
 
     async def _check_responsive(self, page: Page) -> None:
         try:

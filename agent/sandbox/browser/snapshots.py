@@ -19,14 +19,9 @@ class Snapshot:
     text: str
     seconds: float = 0
 
-    @classmethod
-    def of(cls, raw: str, tab: int, seconds: float = 0) -> "Snapshot":
-        """Each tab counts its refs from one, so they get the tab's number."""
-        return cls(NEEDLESS.sub(r"\1", raw).replace("[ref=", f"[ref={ref_prefix(tab)}"), seconds)
-
     @cached_property
     def lines(self) -> list[str]:
-        return self.text.split("\n")
+        return NEEDLESS.sub(r"\1", self.text).split("\n")
 
     def has(self, ref: str) -> bool:
         return f"[ref={ref}]" in self.text
@@ -77,10 +72,6 @@ class Snapshot:
         if (span := self.record_around(self.line_of(ref))) and (record := RECORD.match(self.lines[span.start])):
             return record[1], [ATTRIBUTE.sub("", self.lines[index]).strip() for index in span]
         return None
-
-
-def ref_prefix(tab: int) -> str:
-    return f"t{tab}" if tab > 1 else ""
 
 
 def stale(ref: str) -> ActionFailed:

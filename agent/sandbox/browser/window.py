@@ -24,7 +24,6 @@ NAVIGATION_MS = 30_000
 QUIET_SECONDS = 0.1
 SETTLE_SECONDS = 3
 MOST_NOTES = 8
-LONGEST_NOTE = 20_000
 PROBLEMS = ("console_error", "failed_request")
 
 
@@ -34,13 +33,16 @@ class Notes:
 
     texts: dict[str, list[str]] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
+    dialogs: int = 0
 
     def add(self, kind: str, text: str) -> None:
         known = self.texts.setdefault(kind, [])
-        if len(known) >= MOST_NOTES:
+        if text in known:
+            return
+        if len(known) < MOST_NOTES:
+            known.append(text)
+        else:
             self.dropped[kind] = self.dropped.get(kind, 0) + 1
-        elif text[:LONGEST_NOTE] not in known:
-            known.append(text[:LONGEST_NOTE])
 
     def lines(self, *kinds: str) -> list[str]:
         lines = []
@@ -100,6 +102,10 @@ class Window:
     def page(self) -> Page:
         return self.tabs[self.active]
 
+    @property
+    def status(self) -> int | None:
+        return self.statuses.get(self.page) if self.page.url.startswith("http") else None
+
     async def settle(self) -> None:
         """Waits a little for what an action set off: requests, downloads, new tabs."""
         self._last_activity = time.monotonic()
@@ -134,6 +140,8 @@ class Window:
     def _on_tab_closed(self, number: int) -> None:
         page = self.tabs.pop(number)
         self.statuses.pop(page, None)
+        # Its requests are never reported as ended.
+        self._busy.clear()
         self.dialogs = [dialog for dialog in self.dialogs if dialog.page is not page]
         self.notes.add("tabs", f"{number} closed")
 
@@ -143,11 +151,13 @@ class Window:
             await page.close()
 
     async def _on_dialog(self, dialog: Dialog) -> None:
-        if dialog.type in ("confirm", "prompt") and not self.accepts_dialogs:
+        self.notes.dialogs += 1
+        is_question = dialog.type in ("confirm", "prompt") or self.notes.dialogs > MOST_NOTES
+        if is_question and not self.accepts_dialogs:
             self.dialogs.append(dialog)
             self.dialog_opened.set()
             return
-        # An alert leaves nothing to decide.
+        # An alert leaves nothing to decide, unless it keeps coming.
         self.notes.add("dialog", f'{dialog.type} "{dialog.message}" (accepted)')
         async with quietly():
             await dialog.accept(dialog.default_value)
