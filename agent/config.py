@@ -106,6 +106,8 @@ class Settings(Section):
 
     concurrency: PositiveInt | None = None
     max_agents: PositiveInt | None = None
+    temporal: Text | None = None
+    remote: Text | None = None
     trust_workflows: bool = False
     repos: dict[Text, Text] = {}
 

@@ -2,7 +2,7 @@
 
 import click
 
-from agent.cli import knowledge, plans, running, upkeep, viewing, workflows
+from agent.cli import integrations, knowledge, plans, running, ui, upkeep, viewing, worker, workflows
 from agent.cli.common import Commands
 
 
@@ -15,6 +15,6 @@ def main() -> None:
     """
 
 
-for module in (running, plans, viewing, knowledge, workflows, upkeep):
+for module in (running, plans, viewing, knowledge, workflows, worker, ui, integrations, upkeep):
     for command in module.commands.commands.values():
         main.add_command(command)

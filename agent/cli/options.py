@@ -46,6 +46,8 @@ plan_only_option = click.option("--plan-only", is_flag=True, help="Save the plan
 workflow_options = together(
     click.option("--concurrency", type=int, metavar="N", help="How many of a workflow's children work at once."),
     click.option("--max-agents", type=int, metavar="N", help="Park a workflow after this many calls."),
+    click.option("--temporal", metavar="ADDRESS", help="Send a workflow's children to this Temporal server's workers."),
+    click.option("--remote", metavar="GIT_URL", help="The git remote through which workers get and return code."),
 )
 work_options = together(
     click.option("--yes", "-y", is_flag=True, default=None, help="Go on without asking for approval."),

@@ -85,8 +85,8 @@ def _task(run: Run) -> str:
 
 def _touched_sandbox(run: Run) -> bool:
     """Whether the attempt in flight may have left anything in the sandbox."""
-    answered = [event for event in run.state.open.get("executor", []) if isinstance(event, events.ToolAnswered)]
-    return "executor" in run.state.hand_overs or any(event.tool not in DECISIONS for event in answered)
+    replies = [event for event in run.state.open.get("executor", []) if isinstance(event, events.Replied)]
+    return "executor" in run.state.hand_overs or any(c.name not in DECISIONS for reply in replies for c in reply.calls)
 
 
 def _dialogue(
@@ -171,7 +171,7 @@ def _own_checks(run: Run, step: Step) -> list[Check]:
 
 async def _check_and_close(run: Run, step: Step, decision: FinishStep | Conclude, shares: Shares) -> str | None:
     """Closes or fails the step, or else returns why the executor must go on."""
-    state, attempt = run.state, run.state.attempt
+    attempt = run.state.attempt
     assert attempt
     checkpoint = await _checkpoint(run, step, decision.summary)
     added = [result.command for result in attempt.results if result.check.source == "executor"]

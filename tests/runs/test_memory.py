@@ -73,7 +73,7 @@ async def test_a_step_that_outgrows_its_budget_hands_over_to_a_new_conversation(
             return say("I have read part one; the mark is in /tmp/mark.")
         if "read part one" in request.prompt:
             return shell("cp /tmp/mark mark") if not request.replies else finish()
-        return shell(f"touch /tmp/mark; seq {len(request.replies)}000 {len(request.replies)}300")
+        return shell(f"touch /tmp/mark; yes 'a line of part {len(request.replies)} of the story' | head -90")
 
     served = serve(playing(plan(step("Read a lot", "test -f mark")), {"Read a lot": work}))
 

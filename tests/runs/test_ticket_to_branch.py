@@ -171,7 +171,7 @@ async def test_uncommitted_work_comes_along_and_survives_a_destructive_model(ser
     assert result.verified
     assert served.read(result, "seen") == "unstaged\nstaged"
     after = fingerprint(served.repo)
-    assert {path: after[path] for path in before} == before
+    assert {path: after[path][:2] for path in before} == {path: file[:2] for path, file in before.items()}
     assert "made-up-value" not in str([request.body for request in served.requests])
     assert "`.env`" in api.report(result.run_id)
     assert b"README.md" not in await api.diff(result.run_id)

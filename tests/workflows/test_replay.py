@@ -115,7 +115,8 @@ async def test_shared_files_come_back_and_a_redone_shared_call_makes_later_ones_
     body = """
         def shared(command):
             return lite("$ " + command, vm_mode="shared")
-        await asyncio.gather(shared("cd /tmp; export WHO=a; echo 1 > /workspace/a; sleep 0.3"), shared("echo TEXT > NAME"))
+        slow = shared("cd /tmp; export WHO=a; echo 1 > /workspace/a; sleep 0.3")
+        await asyncio.gather(slow, shared("echo TEXT > NAME"))
         open("by-script", "w").write(open("a").read())
         await shared("cat a b* > joined; echo $WHO >> joined")
         log(open("joined").read().split())

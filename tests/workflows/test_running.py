@@ -21,7 +21,7 @@ async def test_three_children_fix_three_modules_and_a_fourth_merges_them(serve):
     served = serve(obedient, MODULES | TESTS)
     body = """
         async def fix(name):
-            return await agent(f"$ sed -i s/0/1/ {name}.py", checks=[f"python3 -m pytest -q test_{name}.py"], label=name)
+            return await agent(f"$ sed -i s/0/1/ {name}.py", checks=[f"python3 -m pytest -q test_{name}.py"])
         branches = [result["branch"] for result in await pipeline("abc", fix)]
         merges = " && ".join(f"git merge -q --no-edit origin/{branch}" for branch in branches)
         log((await agent(f"$ git fetch -q origin && {merges}", checks=["python3 -m pytest -q"]))["branch"])
