@@ -6,30 +6,9 @@ set -euo pipefail
 
 BASE_IMAGE=$(sed -n 's/^FROM //p' "$(dirname "$0")/../agent/sandbox/default.Dockerfile")
 ENGINE_LOG=/var/log/longleash-dockerd.log
-PATH=$PATH:/usr/sbin:/sbin
+source "$(dirname "$0")/packages.sh"
 
-say() { echo "engine.sh: $*" >&2; }
-fail() { say "$*"; exit 1; }
-has() { command -v "$1" >/dev/null; }
 engine_answers() { has docker && timeout 20 docker info >/dev/null 2>&1; }
-
-as_root() {
-    if [ "$(id -u)" = 0 ]; then "$@"
-    elif has sudo; then sudo --preserve-env=http_proxy,https_proxy,no_proxy "$@"
-    else fail "this needs root or sudo: $*"
-    fi
-}
-
-# Each argument is COMMAND:PACKAGE. Installs the packages whose command is missing.
-need() {
-    local pair missing=()
-    for pair in "$@"; do has "${pair%%:*}" || missing+=("${pair#*:}"); done
-    [ ${#missing[@]} -gt 0 ] || return 0
-    has apt-get || fail "install these with your package manager, then run this again: ${missing[*]}"
-    say "installing ${missing[*]}"
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
-}
 
 start_engine() {
     [ -z "${DOCKER_HOST:-}" ] || fail "no engine answers at DOCKER_HOST=$DOCKER_HOST. Start it, or unset the variable."
