@@ -49,7 +49,7 @@ class Dialogue:
     async def decision(self) -> BaseModel:
         while True:
             if self.role not in self.run.state.open:
-                await self._mind_the_run()
+                self._mind_the_run()
                 self._open()
             conversation = self._current()
             if not conversation.pending:
@@ -57,8 +57,10 @@ class Dialogue:
                     return forced
                 if self._hand_over(conversation):
                     continue
-                await self._mind_the_run()
+                self._mind_the_run()
                 await self._pass_on_news(conversation)
+                if self.run.surroundings.before_request:
+                    await self.run.surroundings.before_request()
             try:
                 decision = await conversation.turn(prose=_asked_for_note(conversation.events[-4:]))
             except ContextOverflow as overflow:
@@ -108,11 +110,9 @@ class Dialogue:
         self.run.log.record(opened)
         self._refused_size = None
 
-    async def _mind_the_run(self) -> None:
+    def _mind_the_run(self) -> None:
         read_inbox(self.run)
         check_limits(self.run)
-        if self.run.surroundings.before_request:
-            await self.run.surroundings.before_request()
 
     async def _pass_on_news(self, conversation: Conversation) -> None:
         state = self.run.state
