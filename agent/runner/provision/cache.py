@@ -1,7 +1,7 @@
 """Finished setups, kept as images.
 
 An image is reused when the base image, the commands and the names of the repo's files are the same, and so is the
-content of each file that setup was seen to read. It holds no other file of the repo, and none of its history.
+content of each file that setup was seen to open. It holds no other file of the repo, and none of its history.
 """
 
 import hashlib
@@ -18,11 +18,13 @@ from pydantic import ValidationError
 
 from agent.config import SECONDS, home
 from agent.records import Record
+from agent.runner.provision.inspection import inspect
 from agent.runner.provision.inspector import GIT_HEAD
 from agent.sandbox import Sandbox, image_id, remove_image
 
 # What unpinned commands install changes, though nothing in the repo does.
 SHELF_LIFE = 14 * SECONDS["d"]
+CACHED_AS = "cached-as"  # a file in which each image names itself
 
 
 class CachedSetup(Record):
@@ -82,12 +84,7 @@ class SetupCache:
 
     @property
     def paths(self) -> list[str]:
-        return list(self.files)
-
-    def inputs(self, used: list[str], commands: list[str]) -> list[str]:
-        """Nor does asking for a size, so a file that a command names counts whether or not it was read."""
-        words = set(re.findall(r"[\w.+@-]+", " ".join(commands)))
-        return sorted({*used, *(path for path in self.files if path.rpartition("/")[2] in words)})
+        return [*self.files, GIT_HEAD]
 
     @asynccontextmanager
     async def lock(self, progress: Callable[[str], None]) -> AsyncIterator[None]:
@@ -111,10 +108,17 @@ class SetupCache:
                 return entry.image
         return None
 
-    async def keep(self, sandbox: Sandbox, commands: list[str], inputs: list[str]) -> None:
+    async def keep(self, sandbox: Sandbox, commands: list[str], used: list[str]) -> None:
+        """Saves the disk, having removed the repo's history and the files that setup did not use."""
+        # Asking for a size leaves no trace either, so a file that a command names counts as used.
+        words = set(re.findall(r"[\w.+@-]+", " ".join(commands)))
+        inputs = sorted({*used, *(path for path in self.files if path.rpartition("/")[2] in words)})
+        history = [".git", f"{sandbox.state_dir}/git/store"]
+        await inspect(sandbox, "remove", paths=[*history, *set(self.files).difference(inputs)])
         entry = CachedSetup(image=self._image(inputs), commands=commands, inputs=inputs, created=time.time())
         # The entry comes first, so that a crash leaves no image that `agent clean` does not know.
         (folder() / f"{self.key}-{digest(entry.image)}.json").write_text(entry.model_dump_json(), encoding="utf-8")
+        await sandbox.write(f"{sandbox.state_dir}/{CACHED_AS}", entry.image.encode())
         await sandbox.snapshot(entry.image)
 
     def _image(self, inputs: list[str]) -> str:

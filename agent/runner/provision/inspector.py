@@ -1,61 +1,75 @@
 """Finds out what setup did to the disk. Runs inside the sandbox: standard library only, Python 3.8 and later.
 
-It takes one JSON request on stdin and prints one JSON reply.
+It takes one line of JSON on stdin and prints one JSON reply.
 """
 
 from __future__ import annotations
 
+import ctypes
 import json
 import mmap
 import os
+import select
 import shutil
 import stat
-import subprocess
+import struct
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
-# A file's access time is updated when it is older than the file's content, even on a `relatime` mount.
-NEVER_READ = 1_000_000_000
 CLOCK_TICK = 0.02
 GIT_HEAD = ".git/HEAD"
+IN_OPEN, IN_Q_OVERFLOW = 0x20, 0x4000
+EVENT = struct.Struct("iIII")  # watch, kind, cookie, length of the name
 
 
-def forget_reads(path: str) -> None:
-    os.utime(path, ns=(NEVER_READ, os.lstat(path).st_mtime_ns), follow_symlinks=False)
-
-
-def watch(paths: list[str]) -> dict[str, Any]:
-    """Marks the paths as unread. Replies with the disk's time, and whether it records reads at all."""
-    for path in [*paths, GIT_HEAD]:
-        with suppress(FileNotFoundError):
-            forget_reads(path)
-    with tempfile.TemporaryDirectory(dir=".") as folder:
-        canary = os.path.join(folder, "canary")
-        with open(canary, "w") as file:
-            file.write("read me")
-        forget_reads(canary)
-        # On some file systems `cp` shares blocks and reads nothing, so it is the reader to try.
-        subprocess.run(["cp", canary, canary + "-copy"], check=False)
-        status = os.stat(canary)
+def now() -> int:
+    """The disk's own clock, which moves in ticks: every earlier write is before this, and every later one after."""
     time.sleep(CLOCK_TICK)
-    return {"since": status.st_ctime_ns, "records_reads": status.st_atime_ns != NEVER_READ}
+    with tempfile.TemporaryFile(dir=".") as file:
+        return os.fstat(file.fileno()).st_ctime_ns
 
 
-def used(paths: list[str], since: int) -> list[str]:
-    """The paths that were read, changed, linked or removed since `watch`."""
+def opened(paths: list[str]) -> list[str]:
+    """Prints a line once it is watching. When stdin ends, replies with those of the paths that were opened.
 
-    def is_used(path: str) -> bool:
+    Access times would not do: on an overlay, `cp` leaves them as they were.
+    """
+    libc = ctypes.CDLL(None)
+    events = libc.inotify_init1(os.O_NONBLOCK)
+    folders = {
+        libc.inotify_add_watch(events, os.fsencode(folder or "."), IN_OPEN): folder
+        for folder in set(map(os.path.dirname, paths))
+    }
+    print(flush=True)
+    if -1 in folders:
+        return paths
+    seen = set()
+    os.listdir(".git")  # With this, no event at all means that the file system sends none.
+    while events in select.select([events, sys.stdin], [], [])[0]:
+        data, offset = os.read(events, 1 << 20), 0
+        while offset < len(data):
+            watch, kind, _, length = EVENT.unpack_from(data, offset)
+            if kind & IN_Q_OVERFLOW:
+                return paths
+            offset += EVENT.size + length
+            seen.add(os.path.join(folders[watch], os.fsdecode(data[offset - length : offset].rstrip(b"\0"))))
+    return [path for path in paths if path in seen] if seen else paths
+
+
+def changed(paths: list[str], since: int) -> list[str]:
+    """The paths that were written, linked or removed since then, and all links, as following one leaves no trace."""
+
+    def counts(path: str) -> bool:
         try:
             status = os.lstat(path)
         except OSError:
             return True
-        return not stat.S_ISREG(status.st_mode) or status.st_atime_ns != NEVER_READ or status.st_ctime_ns > since
+        return not stat.S_ISREG(status.st_mode) or status.st_ctime_ns >= since
 
-    return [path for path in [*paths, GIT_HEAD] if is_used(path)]
+    return list(filter(counts, paths))
 
 
 def remove(paths: list[str]) -> None:
@@ -111,5 +125,5 @@ def overwrite(path: str, status: os.stat_result, needles: list[bytes]) -> bool:
 
 
 if __name__ == "__main__":
-    request = json.load(sys.stdin)
+    request = json.loads(sys.stdin.readline())
     json.dump(globals()[request.pop("action")](**request), sys.stdout)

@@ -1,14 +1,12 @@
-"""Runs setup commands, and then inspects what they left."""
+"""Runs setup commands, and clears their secrets from what they wrote."""
 
-import json
 from collections.abc import Callable, Mapping
-from importlib.resources import files
-from typing import Any
 
 from agent.config import SECONDS
-from agent.errors import InputError, SandboxError
+from agent.errors import InputError
 from agent.masking import Masker, spellings
 from agent.records import Environment
+from agent.runner.provision.inspection import inspect
 from agent.sandbox import Sandbox, observe_output
 from agent.sandbox.network import Network
 
@@ -68,16 +66,6 @@ async def scrub_secrets(sandbox: Sandbox, secrets: Mapping[str, str], since: int
         )
     written = [path for path in found["scrubbed"] if not path.startswith(f"{sandbox.state_dir}/out/")]
     return [mask(f"Setup wrote its secret into {some(written)}; it was blanked out there.")] if written else []
-
-
-async def inspect(sandbox: Sandbox, action: str, **arguments: object) -> Any:
-    """Calls the function of that name in inspector.py, inside the sandbox."""
-    source = files(__package__).joinpath("inspector.py").read_text(encoding="utf-8")
-    request = json.dumps({"action": action, **arguments}).encode()
-    done = await sandbox.call([sandbox.python, "-I", "-S", "-c", source], stdin=request, cwd=sandbox.repo_dir)
-    if done.exit_code:
-        raise SandboxError(f"Cannot inspect what setup did: {done.stderr.decode(errors='replace')[-SHOWN:]}")
-    return json.loads(done.stdout)
 
 
 def some(names: list[str]) -> str:

@@ -9,15 +9,18 @@ from agent.config import Settings
 from agent.errors import InputError, SandboxError, SandboxLost
 from agent.masking import Masker, read_secrets
 from agent.records import Baseline, Environment
-from agent.runner.provision.cache import SetupCache, digest
+from agent.runner.provision.cache import CACHED_AS, SetupCache, digest
 from agent.runner.provision.dockerfile import image_of
-from agent.runner.provision.inspector import GIT_HEAD
-from agent.runner.provision.install import inspect, run_setup, scrub_secrets, some
+from agent.runner.provision.inspection import Watcher, inspect
+from agent.runner.provision.install import run_setup, scrub_secrets, some
 from agent.runner.provision.services import start_services
 from agent.runner.provision.variables import set_variables
 from agent.sandbox import Sandbox, SandboxSpec, image_id, open_sandbox, resolve_backend
 from agent.sandbox.network import Network
 from agent.workspace import Origin, Workspace
+
+# Written last, so a disk without it was left half-made.
+FURNISHED = "furnished"
 
 
 @dataclass
@@ -73,7 +76,7 @@ class Provisioner:
             await self.open_first(ready_image)
             started()
 
-            if fresh := not await self.is_furnished():
+            if fresh := self.sandbox.fresh or not await self.is_stamped(FURNISHED, self.recipe):
                 await self.furnish(cache, ready_image)
             else:
                 await self.workspace.connect()
@@ -93,22 +96,19 @@ class Provisioner:
         try:
             await self.open(ready_image)
         except InputError as error:
-            if self.environment.source != "proposed" or self.spec.image is None:
+            if ready_image or self.environment.source != "proposed" or self.spec.image is None:
                 raise
             self.notices.append(f"The default image stands in for the proposed one. {error}")
             self.spec = replace(self.spec, image=None)
             await self.open()
 
     @property
-    def stamp(self) -> tuple[str, bytes]:
-        """The file, written last, that says what the disk was furnished with."""
-        recipe = digest(self.environment.image, self.environment.dockerfile, self.environment.setup)
-        return f"{self.sandbox.state_dir}/furnished", recipe.encode()
+    def recipe(self) -> str:
+        return digest(self.environment.image, self.environment.dockerfile, self.environment.setup)
 
-    async def is_furnished(self) -> bool:
-        path, recipe = self.stamp
+    async def is_stamped(self, name: str, text: str) -> bool:
         try:
-            return not self.sandbox.fresh and await self.sandbox.read(path, len(recipe)) == recipe
+            return await self.sandbox.read(f"{self.sandbox.state_dir}/{name}", len(text)) == text.encode()
         except SandboxLost:
             raise
         except SandboxError:
@@ -116,14 +116,15 @@ class Provisioner:
 
     async def furnish(self, cache: SetupCache | None, ready_image: str | None) -> None:
         """Setup has a wider network than the model, so it only ever runs on a new disk."""
-        if not self.sandbox.fresh:
+        # A kept disk that no longer starts is made anew from its own image, whichever one was asked for.
+        if not self.sandbox.fresh or (ready_image and not await self.is_stamped(CACHED_AS, ready_image)):
             await self.sandbox.discard()
             await self.open(ready_image)
         if self.environment.setup and not ready_image:
             await self.set_up(cache or await self.setup_cache())
         else:
             await self.check_out()
-        await self.sandbox.write(*self.stamp)
+        await self.sandbox.write(f"{self.sandbox.state_dir}/{FURNISHED}", self.recipe.encode())
 
     async def check_out(self) -> None:
         await self.workspace.connect()
@@ -150,31 +151,31 @@ class Provisioner:
         await self.check_out()
 
     async def install(self, cache: SetupCache | None) -> None:
-        secrets, paths = read_secrets(self.settings.setup_secrets), cache.paths if cache else []
+        secrets = read_secrets(self.settings.setup_secrets)
         await self.check_out()
-        watch = await inspect(self.sandbox, "watch", paths=paths)
         await set_variables(self.sandbox, self.environment.variables)
+        since = await inspect(self.sandbox, "now")
+        watcher = await Watcher.start(self.sandbox, cache.paths) if cache else None
         try:
             problems = await run_setup(self.sandbox, self.environment, self.network, secrets, self.mask, self.progress)
+            used = await watcher.finish() if watcher else []
             # A restart is the one sure way to end whatever setup left running, and the network that it had.
             await self.sandbox.close()
             await self.open()
-            used = await inspect(self.sandbox, "used", paths=paths, since=watch["since"])
-            self.notices += problems + await scrub_secrets(self.sandbox, secrets, watch["since"], self.mask)
+            self.notices += problems + await scrub_secrets(self.sandbox, secrets, since, self.mask)
         except BaseException:
             with suppress(SandboxError, InputError):
                 await self.sandbox.discard()  # It may hold a setup secret, and will never be used.
             raise
+        used += await inspect(self.sandbox, "changed", paths=cache.paths, since=since) if cache else []
 
         await self.workspace.connect()
-        changed = (await self.sandbox.call(["git", "diff", "--name-only", self.commit, "--"])).stdout
-        if names := os.fsdecode(changed).splitlines():
+        edited = (await self.sandbox.call(["git", "diff", "--name-only", self.commit, "--"])).stdout
+        if names := edited.decode(errors="replace").splitlines():
             self.notices.append(self.mask(f"Setup changed the tracked {some(names)}; that was undone."))
         await self.workspace.mark_installed()
         if cache and not problems:
-            inputs = cache.inputs(used if watch["records_reads"] else [*paths, GIT_HEAD], self.environment.setup)
-            await inspect(self.sandbox, "remove", paths=[".git", *set(paths).difference(inputs)])
-            await cache.keep(self.sandbox, self.environment.setup, inputs)
+            await cache.keep(self.sandbox, self.environment.setup, used)
         await self.check_out()
 
     async def start_services(self, fresh: bool) -> None:
