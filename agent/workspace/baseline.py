@@ -65,6 +65,7 @@ class Intake:
             GIT_INDEX_FILE=scratch / "index",
             GIT_OBJECT_DIRECTORY=private.path / "objects",
         )
+        self.alternates = ""
         self.entries: dict[str, Entry | None] = {}
         self.from_disk: set[str] = set()
         self.left_out: dict[str, str] = {}
@@ -73,8 +74,8 @@ class Intake:
     async def run(self, places: list[str]) -> Baseline:
         head = self.facts.head
         if head:
-            await self.find_changes(head)
             await self.copy_history(head)
+            await self.find_changes(head)
         if places or not head:
             git, places = (self.git, places) if head else (self.staging, ["", *places])
             selection = await untracked.select(git, places, home().resolve())
@@ -109,6 +110,8 @@ class Intake:
                 self.entries[path] = new
             elif new.mode != SUBMODULE and path not in needs_filter:
                 self.from_disk.add(path)
+        if staged := [entry.id for entry in self.entries.values() if entry and entry.mode != SUBMODULE]:
+            await self.copy_objects(staged)
         if needs_filter:
             self.notices.append(
                 "Files that need Git LFS or another filter are as git stores them, so their real contents and"
@@ -122,16 +125,18 @@ class Intake:
         objects, shallow = [
             self.git.folder / await self.git.text("rev-parse", "--git-path", name) for name in ("objects", "shallow")
         ]
-        git = self.private.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=json.dumps(str(objects), ensure_ascii=False))
-        staged = [entry.id for entry in self.entries.values() if entry and entry.mode != SUBMODULE]
+        self.alternates = json.dumps(str(objects), ensure_ascii=False)
+        # Even reading a sparse index writes trees. From here on they land in our store.
+        self.git = self.git.using(
+            GIT_OBJECT_DIRECTORY=self.private.path / "objects", GIT_ALTERNATE_OBJECT_DIRECTORIES=self.alternates
+        )
         earlier = await self.private.git.ask("rev-parse", "--quiet", "--verify", BASELINE_BRANCH)
-        wanted = lines([head, *staged, *([f"^{earlier}"] if earlier else [])])
 
         async def copy(cut_at: list[str]) -> bool:
             if cut_at:
                 (self.private.path / "shallow").write_bytes(lines(sorted({*cut_at, *self.private.shallow.split()})))
             try:
-                await git(*PACK_OBJECTS, "--non-empty", str(self.private.path / "objects/pack/pack"), stdin=wanted)
+                await self.copy_objects([head, f"^{earlier}"] if earlier else [head])
             except GitError:
                 if not any(objects.glob("pack/*.promisor")):
                     raise
@@ -143,6 +148,10 @@ class Intake:
         if not await copy([head]):
             raise InputError("This partial clone lacks files of HEAD. Get them with `git sparse-checkout disable`.")
         self.notices.append("This partial clone lacks older files, so the agent sees no history before HEAD.")
+
+    async def copy_objects(self, wanted: list[str]) -> None:
+        git = self.private.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=self.alternates)
+        await git(*PACK_OBJECTS, "--non-empty", str(self.private.path / "objects/pack/pack"), stdin=lines(wanted))
 
     async def commit_work(self) -> str:
         head = self.facts.head
