@@ -24,7 +24,7 @@ from tests.support.runs import (
 from tests.support.wires import Anthropic, Gemini, OpenRouter, Responses
 
 every_wire = pytest.mark.parametrize("wire", [Anthropic, Responses, Gemini, OpenRouter])
-PLAN = plan(step("Write one.", "test -f one"), step("Write two.", "grep -q b two"))
+PLAN = plan(step("Write one.", "test -f one"), step("Write two.", "grep -q b two"), checks=["test -f one"])
 FIRST_STEP = [shell("echo a > one"), finish()]
 
 
@@ -54,7 +54,6 @@ async def test_a_run_keeps_its_reasoning_through_a_kill(repo, wire):
     assert (result["status"], result["verified"]) == ("done", True)
     assert git(repo, "show", f"{result['branch']}:two").split() == ["a", "b", "c"]
     requests = served.requests_for("Write two.")
-    assert requests[2].body == requests[3].body
     assert [len(turn.thoughts) for turn in requests[-1].replies] == [1, 1, 1]
     for earlier, later in itertools.pairwise(requests):
         assert later.turns[: len(earlier.turns)] == earlier.turns

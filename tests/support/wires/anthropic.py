@@ -67,7 +67,10 @@ class Anthropic(StandIn):
                 require(block.get("signature"), "thinking.signature: Field required")
                 require(set(block) == {"type", "thinking", "signature"}, "thinking: Extra inputs are not permitted")
         if message["role"] == "user":
-            return [read_user_block(block) for block in blocks]
+            results = [read_result(block) for block in blocks if block["type"] == "tool_result"]
+            require(all(block["type"] == "text" for block in blocks[len(results) :]), "tool_result must come first")
+            text = "\n\n".join(block["text"] for block in blocks[len(results) :])
+            return [*results, Turn("user", text)] if text else results
         thoughts = [(block["thinking"], block["signature"]) for block in blocks if block["type"] == "thinking"]
         require(
             not thoughts or "thinking" in blocks[0]["type"], "An assistant message must start with a thinking block"
@@ -83,9 +86,7 @@ class Anthropic(StandIn):
         )
 
 
-def read_user_block(block):
-    if block["type"] != "tool_result":
-        return Turn("user", block["text"])
+def read_result(block):
     content = block["content"]
     images = sum(part["type"] == "image" for part in content) if isinstance(content, list) else 0
     return Turn("tool", text_of(content), answers=block["tool_use_id"], images=images)
