@@ -1,0 +1,17 @@
+"""What the shell offers for an argument. It runs at each press of Tab, so it imports little and never fails."""
+
+import click
+from click.shell_completion import CompletionItem
+
+MOST_OFFERED = 50
+
+
+def complete_run(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    from agent.errors import AgentError
+    from agent.store import open_store
+
+    try:
+        rows = [row for row in open_store().runs() if row.id.startswith(typed)]
+    except AgentError:
+        return []
+    return [CompletionItem(row.id, help="".join(filter(str.isprintable, row.title))) for row in rows[:MOST_OFFERED]]
