@@ -57,7 +57,9 @@ class Workbench:
         self._environment, self.provisional = environment, provisional
 
     async def start(self) -> None:
-        """Returns once the sandbox is known to work. The checkout and the setup go on meanwhile."""
+        """Returns once the sandbox is known to work. What cannot fail the run goes on meanwhile."""
+        if (self._environment.setup or self._environment.services) and self._environment.source != "proposed":
+            await self.ready()
         opening, started = self._begin_opening(), asyncio.create_task(self._started.wait())
         try:
             await asyncio.wait([opening, started], return_when=asyncio.FIRST_COMPLETED)

@@ -21,6 +21,7 @@ HOME_LABEL, NAME_LABEL, USER_LABEL, REPO_LABEL = (f"longleash.{part}" for part i
 ENGINE_FRAME = struct.Struct(">BxxxI")
 STDOUT = 1
 RESTART_SECONDS = 60
+GOING = (404, 409)
 
 
 class Container:
@@ -169,9 +170,9 @@ async def start_again(engine: Engine, kept: dict[str, Any], spec: SandboxSpec) -
     try:
         return await Container(engine, kept["Id"], kept["Config"]["Labels"], fresh=False).start(spec)
     except (GuestFailed, EngineError) as error:
-        if not isinstance(error, GuestFailed) and "no such file" not in str(error):
+        if isinstance(error, EngineError) and error.status not in GOING and "no such file" not in str(error):
             raise
-    # Its commands removed something that the guest needs, such as Python. The run's checkpoints are on the host.
+    # Someone is removing it, or its commands removed what the guest needs. The run's checkpoints are on the host.
     await remove(engine, kept["Id"])
     return await start_new(engine, await engine.ask(lambda api: api.inspect_image(kept["Image"])), spec)
 
@@ -189,6 +190,7 @@ async def remove(engine: Engine, container: str) -> None:
     except EngineError as error:
         if "already in progress" not in str(error):
             raise
+        await engine.find(lambda api: api.wait(container, timeout=30, condition="removed"))
 
 
 async def discard_container(name: str) -> None:

@@ -143,7 +143,7 @@ async def test_a_container_removed_in_mid_step_is_replaced_and_the_model_is_told
 
     subprocess.run(["docker", "rm", "-f", container_of(only_run())], capture_output=True, check=True)
 
-    assert process.wait().code == 0
+    assert process.wait().code == 0, process.err
     assert served.files(api.status(only_run())) == ["README.md", "a", "b"]
 
 
