@@ -1,0 +1,1 @@
+"""What a harness adds to a model, in tokens billed and in waiting. docs/benchmarks.md has the method."""
