@@ -7,7 +7,7 @@ from agent.events import Prompted, Replied, ToolAnswered
 from agent.llm.history import NO_TEXT, in_wire_order
 from agent.llm.model import Request
 from agent.llm.replies import Message, replayable
-from agent.llm.schemas import Schema
+from agent.llm.schemas import Schema, with_children
 from agent.llm.tools import BadCall, Tool, compact_json, parse_arguments
 
 MARK = "constrained"
@@ -47,10 +47,17 @@ def as_written(reply: Replied) -> str:
 def response_format(tools: Sequence[Tool], prose: bool) -> dict[str, Any]:
     thought = {"thought": {"type": "string"}}
     calls = [
-        exactly(thought | {"tool": {"enum": [tool.name]}, "arguments": tool.definition["parameters"]}) for tool in tools
+        exactly(thought | {"tool": {"enum": [tool.name]}, "arguments": unbounded(tool.definition["parameters"])})
+        for tool in tools
     ]
     schema = exactly(thought) if prose else {"anyOf": calls}
     return {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+
+
+def unbounded(schema: Schema) -> Schema:
+    """llama.cpp spells a size limit out rule by rule, and past a few hundred silently drops the whole schema."""
+    kept = {key: value for key, value in schema.items() if key not in ("maxItems", "maxLength", "maxProperties")}
+    return with_children(kept, unbounded)
 
 
 def exactly(properties: Schema) -> Schema:

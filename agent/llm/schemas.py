@@ -22,6 +22,10 @@ BOOKKEEPING = {"$schema", "$id", "$anchor", "$comment", "$defs", "definitions", 
 MOST_PARTS = 5000
 
 
+# Limits that no model runs into by accident are enforced all the same, and named when they are broken.
+UNSAID = ("title", "$defs", "minLength", "maxLength", "maxItems")
+
+
 def check_schema(schema: object) -> None:
     """Raises InputError unless `schema` can be shown to a model and enforced."""
     from jsonschema import SchemaError
@@ -104,11 +108,11 @@ def own_schema(schema: Schema, definitions: Schema | None = None) -> Schema:
     if len(options) == 1:
         del schema["anyOf"]
         schema = options[0] | schema
-    if schema.get("default") in (None, "", [], {}):
+    if schema.get("default") in (None, "", [], {}, False):
         schema.pop("default", None)
     if schema.get("additionalProperties") is False:
         del schema["additionalProperties"]
-    return {key: value for key, value in schema.items() if key not in ("title", "$defs")}
+    return {key: value for key, value in schema.items() if key not in UNSAID}
 
 
 def with_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:

@@ -83,7 +83,9 @@ class ServedModel(Model):
                 raise
             return await self._ask_adapting(request)
         self._has_answered = True
-        if as_json:
+        if completion.message.get("tool_calls"):
+            self.native_calls = True
+        if as_json and not self.native_calls:
             message = constrained.with_call(completion.message)
         else:
             message = settled(completion.message, room_for_one=self.route.room_for_one_signature)

@@ -42,7 +42,9 @@ class Tool:
     @cached_property
     def definition(self) -> dict[str, Any]:
         shown = parameters_of(self.arguments) if self.parameters is None else inlined(self.parameters)
-        properties = dict(shown.get("properties", {}))
+        # An argument of no type at all exists only where a caller gives its schema.
+        own = self.parameters is None
+        properties = {name: about for name, about in shown.get("properties", {}).items() if about or not own}
         for name, schema in self.schemas.items():
             described = {key: value for key, value in properties.get(name, {}).items() if key == "description"}
             properties[name] = described | inlined(schema)

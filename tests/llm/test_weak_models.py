@@ -6,8 +6,8 @@ import pytest
 
 from agent.errors import ModelError
 from agent.events import Replied
-from agent.llm import count_tokens
-from tests.llm.talk import Talk
+from agent.llm import Tool, count_tokens
+from tests.llm.talk import Finish, Talk
 from tests.support.wires import Chat, Reply, call, in_order, refuse, say
 
 
@@ -65,11 +65,26 @@ async def test_a_model_that_has_made_a_call_keeps_its_tools(serve):
     assert all(request.tools for request in server.requests)
 
 
+async def test_a_native_call_takes_a_mistaken_switch_back(serve):
+    server = serve(Chat, in_order(*[say("Hmm.")] * 3, call("shell", command="ls"), call("finish")))
+    await Talk(server).finish()
+    assert [bool(request.tools) for request in server.requests] == [True, True, True, False, True]
+
+
 async def test_a_note_under_a_schema_comes_back_as_prose(serve):
     server = serve(Chat, in_order(refuse(400, "does not support tools"), say('{"thought": "Half done."}')))
     talk = Talk(server)
     await (await talk.open()).turn(prose=True)
     assert talk.events[-1].text == "Half done."
+
+
+async def test_size_limits_stay_out_of_the_servers_schema_and_are_still_enforced(serve):
+    replies = [say(json.dumps({"tool": "finish", "arguments": {"summary": text}})) for text in ("long", "ok")]
+    server = serve(Chat, in_order(refuse(400, "does not support tools"), *replies))
+    talk = Talk(server)
+    talk.tools = [Tool("finish", "Ends.", Finish, schemas={"summary": {"type": "string", "maxLength": 2}})]
+    assert await talk.finish() == Finish(summary="ok")
+    assert "maxLength" not in json.dumps(server.requests[1].body["response_format"])
 
 
 class Ollama(Chat):
