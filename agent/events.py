@@ -91,6 +91,12 @@ class Delivered(Event):
     branch: str | None
 
 
+class Published(Event):
+    """The branch is a pull request."""
+
+    url: str
+
+
 class Halted(Event):
     status: Status
     reason: str = ""

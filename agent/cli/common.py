@@ -11,12 +11,14 @@ from typing import Any, ParamSpec
 
 import click
 
+from agent.cli.completion import complete_run
+
 P = ParamSpec("P")
 INTERRUPTED = 130
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 FILE = click.Path(path_type=Path, dir_okay=False, readable=False)
-run_argument = click.argument("run_id", metavar="RUN")
+run_argument = click.argument("run_id", metavar="RUN", shell_complete=complete_run)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 repo_option = click.option(
     "--repo", type=click.Path(path_type=Path), default=".", metavar="DIR", help="The repo, if not this folder."

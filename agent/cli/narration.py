@@ -106,7 +106,7 @@ def _work(state: RunState, event: e.Event) -> Iterator[Line]:
             if event.note:
                 yield Line(f"  {event.note}", "yellow")
         case e.ChecksRanBefore():
-            yield from (Line(f"Failing before the run: {r.command}", "dim") for r in event.results if not r.passed)
+            yield from (Line(f"Not passing before the run: {r.command}", "dim") for r in event.results if not r.passed)
         case e.StepChecked():
             yield from map(_check, event.results)
         case e.StepClosed():

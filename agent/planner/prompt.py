@@ -57,7 +57,7 @@ def planner_opening(briefing: Briefing, news: News) -> Opening:
 
 def plan_window(plan: Plan, share: int) -> str:
     done = plan.done
-    lines = [f"{len(done)} steps are done, the last being step {done[-1].id}."] if done else []
+    lines = [f"Steps done: {len(done)}, up to step {done[-1].id}."] if done else []
     for place, step in enumerate(plan.unfinished):
         text = _step_text(step)
         share -= count_tokens(text)

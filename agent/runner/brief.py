@@ -10,7 +10,7 @@ from agent.runner.groundwork import Groundwork, files_in
 from agent.sandbox.browser import PAGE_CHECK_HINT
 from agent.templates import render
 
-PAGE_SUFFIXES = {".html", ".htm", ".jsx", ".tsx", ".vue", ".svelte", ".css", ".erb", ".astro"}
+PAGE_SUFFIXES = {".html", ".htm", ".jsx", ".tsx", ".vue", ".svelte", ".erb", ".astro"}
 PAGE_WORDS = re.compile(r"\b(page|browser|front-?end|html|ui|web)\b", re.IGNORECASE)
 MOST_NAMED = 20
 

@@ -2,6 +2,7 @@
 
 from agent.runner.course import Course
 from agent.runner.delivery import deliver_branch
+from agent.runner.handiwork import take_in_handiwork
 from agent.runner.people import approve, settle_question
 from agent.runner.result import result_of
 from agent.runner.review import conclude_alone, review, review_due
@@ -14,6 +15,7 @@ async def stages(run: Run) -> None:
     state = run.state
     await settle_question(run)
     await start(run)
+    await take_in_handiwork(run)
     while not state.conclusion:
         if review_due(state):
             await review(run)  # the first review makes the plan, and the last checks the tree to be delivered

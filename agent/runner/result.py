@@ -21,6 +21,7 @@ class RunResult(Record):
     output: Any = None
     question: str | None = None
     usage: Usage = Usage()
+    pull_request: str | None = None
     turns: int = 0
     has_changes: bool = False
     title: str = ""
@@ -57,6 +58,7 @@ def result_of(state: RunState, *, owned: bool = True) -> RunResult:
         output=conclusion.output if conclusion else None,
         question=state.question.question if state.question else None,
         usage=state.usage,
+        pull_request=state.pull_request,
         turns=state.turns,
         has_changes=state.has_commits,
         title=title_of(state.started.ticket),

@@ -103,6 +103,7 @@ class RunState:
 
         self.verification: e.Verified | None = None
         self.conclusion: e.Concluded | None = None
+        self.pull_request: str | None = None
         self.delivering: str | None = None
         self.delivered: e.Delivered | None = None
         for event in events:
@@ -124,7 +125,7 @@ class RunState:
 
     @property
     def work_began(self) -> bool:
-        return self.attempts > 0
+        return self.attempts > 0 or bool(self.closed)
 
     @property
     def awaits_approval(self) -> bool:
@@ -170,6 +171,8 @@ class RunState:
                 self.delivering = event.commit
             case e.Delivered():
                 self.delivering, self.delivered = None, event
+            case e.Published():
+                self.pull_request = event.url
             case e.Halted():
                 self.halted = event
 
@@ -189,7 +192,7 @@ class RunState:
                     self.plan = self.plan.with_step(step.id, status="pending")
             case e.Investigated():
                 self.finding = event
-                self.memory = self.memory.with_summary(Summary(f"Investigated “{event.question}”", event.answer))
+                self.memory = self.memory.with_summary(Summary(f"Investigated: {event.question}", event.answer))
                 self._close("investigator")
             case e.Guessed() if event.text not in self.guesses:
                 self.guesses.append(event.text)
@@ -336,7 +339,7 @@ class RunState:
         evidence = "checked" if any(result.passed for result in results) else "unchecked"
         self.plan = self.plan.with_step(step.id, status="done", checks=step.checks + added, evidence=evidence)
         facts = _facts(event.checkpoint.changes, results, event.transcript)
-        self.memory = self.memory.with_summary(Summary(f"Step {step.id} ({step.goal})", event.summary, facts))
+        self.memory = self.memory.with_summary(Summary(f"Step {step.id}, {step.goal}", event.summary, facts))
         self.head, self.attempt, self.draft = event.checkpoint.commit, None, None
         self.closed[step.id] = event
         self.milestones[step.id] = Milestone(self.head, self.plan, self.memory)
@@ -359,10 +362,6 @@ def name_changes(changes: list[FileChange]) -> str:
 
 
 def _facts(changes: list[FileChange], results: list[CheckResult], transcript: str) -> str:
-    passed = ", ".join(f"`{result.command}`" for result in results if result.passed)
-    facts = [
-        transcript,
-        f"changed {name_changes(changes)}" if changes else "",
-        f"passed {passed}" if passed else "unchecked",
-    ]
-    return f"[{'; '.join(fact for fact in facts if fact)}]"
+    passed = sum(result.passed for result in results)
+    checks = f"checks passed: {passed}" if passed else "unchecked"
+    return f"[{'; '.join(filter(None, [transcript, changes and f'changed {name_changes(changes)}', checks]))}]"

@@ -14,7 +14,7 @@ from agent.memory.knowledge import select_knowledge
 from agent.memory.layers import Opening, Shares
 from agent.plan import Step
 from agent.records import Check, Checkpoint
-from agent.runner.checks import describe_failures
+from agent.runner.checks import describe_failures, unusable
 from agent.runner.dialogue import Dialogue
 from agent.runner.people import answer_for_model
 from agent.runner.repo_checks import bears_on
@@ -154,8 +154,11 @@ def _opening(run: Run, step: Step, briefing: Briefing) -> Opening:
         if failure.draft.changes:
             situation.append(f"Its changes are still in the tree: {name_changes(failure.draft.changes)}")
         situation.append(describe_failures(failure.results, briefing.shares.news))
-    if red := [before.command for before in state.before.values() if before.check.of_repo and not before.passed]:
-        situation.append(f"Failing before the run, so only new failures count: {'; '.join(red)}")
+    red = [before for before in state.before.values() if before.check.of_repo and not before.passed]
+    if absent := [before.command for before in red if unusable(before)]:
+        situation.append(f"Cannot run in this sandbox, so left out: {'; '.join(absent)}")
+    if failing := [before.command for before in red if not unusable(before)]:
+        situation.append(f"Failing before the run, so only new failures count: {'; '.join(failing)}")
     commands = [check.command for check in _own_checks(run, step)]
     told = "\n".join(filter(None, situation))
     return step_opening(briefing, step, commands, knowledge.render(), told, lite=state.started.lite)

@@ -1,8 +1,9 @@
 """A run's sandbox: starting it, and keeping its files in step with the run's events."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 from agent.errors import AgentError, SandboxError
 from agent.events import Noticed, SandboxOpening
@@ -18,6 +19,9 @@ from agent.sandbox.browser import Browser
 from agent.store import RunLog
 
 PROVISIONAL = "-provisional"
+INSTALLS = re.compile(
+    r"\b(pip3?|npm|pnpm|yarn|poetry|pdm|bundle|composer) (\S+ )*?(install|ci)\b|\buv sync\b|setup\.py (develop|build_ext)"
+)
 
 
 class Workbench:
@@ -48,10 +52,11 @@ class Workbench:
         """Setup gets the public network, so unless the user wrote it, it waits until they approve the plan."""
         state, environment = self._state, ground.environment
         self._ground, self.keepsakes.skills = ground, ground.skills
-        needs_approval = environment.source != "user" and bool(environment.setup or environment.services)
+        repos_setup = environment.source != "user" and (environment.setup or environment.services)
+        needs_approval = bool(repos_setup or environment.dockerfile)
         provisional = needs_approval and not state.approved and not state.settings.yes
         if provisional:
-            environment = environment.model_copy(update={"setup": [], "services": {}})
+            environment = environment.model_copy(update={"setup": [], "services": {}, "dockerfile": None})
         elif self.provisional:
             await self.discard()
         self._environment, self.provisional = environment, provisional
@@ -93,9 +98,11 @@ class Workbench:
         return place.sandbox
 
     @asynccontextmanager
-    async def use(self, task: str, _what_for: str) -> AsyncIterator[Sandbox]:
-        """The sandbox, for one tool call."""
-        yield await self.enter(task)
+    async def use(self, task: str, what_for: str) -> AsyncIterator[Sandbox]:
+        """The sandbox, for one command or path."""
+        sandbox, workspace = await self.enter(task), (await self.ready()).workspace
+        async with workspace.installing(self._state.head) if INSTALLS.search(what_for) else nullcontext():
+            yield sandbox
 
     async def checkpoint(self, task: str, message: str) -> Checkpoint:
         await self.enter(task)

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -69,7 +70,33 @@ class Workspace:
 
         Ignored files and junk stay. With `pristine` they go too, except for installed dependencies.
         """
-        target, facts = files or commit, self.origin.private.facts
+        target = files or commit
+        async with self._lock:
+            survey = await self._check_out(commit, target)
+            # A stray .gitignore may have hidden more strays.
+            while any(path.endswith(".gitignore") for path in await self._remove_strays(survey, target, pristine)):
+                survey = await self._survey(target)
+
+    async def move_in(self, commit: str, *, keep_untracked: bool) -> None:
+        """The first checkout. What an image has built in this folder, and git ignores, counts as installed."""
+        async with self._lock:
+            survey = await self._check_out(commit, commit)
+            await survey.sort_out(self._mirror, commit)
+            await self._mark([*survey.left_out, *survey.new * keep_untracked])
+            if not keep_untracked:
+                await self._remove_strays(survey, commit, pristine=False)
+
+    @asynccontextmanager
+    async def installing(self, commit: str) -> AsyncIterator[None]:
+        """The ignored files that appear meanwhile, such as a built extension, count as installed."""
+        async with self._lock:
+            before = await self._survey(commit)
+        yield
+        async with self._lock:
+            await self._mark([path for path in (await self._survey(commit)).left_out if path not in before.left_out])
+
+    async def _check_out(self, commit: str, target: str) -> Survey:
+        facts = self.origin.private.facts
         config = self._mirror.config(
             {
                 "user": {"name": facts.name, "email": facts.email},
@@ -79,14 +106,9 @@ class Workspace:
             }
         )
         arguments = [commit, target, self.branch, facts.commit, config, *map(actual, facts.submodules)]
-        async with self._lock:
-            output = await self._mirror.needing(
-                [facts.commit, commit, target], lambda: self._mirror.run("check_out", *arguments)
-            )
-            survey = Survey.parse(output, facts.oversized)
-            # A stray .gitignore may have hidden more strays.
-            while any(path.endswith(".gitignore") for path in await self._remove_strays(survey, target, pristine)):
-                survey = await self._survey(target)
+        needed = [facts.commit, commit, target]
+        output = await self._mirror.needing(needed, lambda: self._mirror.run("check_out", *arguments))
+        return Survey.parse(output, facts.oversized)
 
     async def mark_installed(self) -> None:
         """What is untracked now stays through every restore, and is in no checkpoint."""
@@ -94,8 +116,11 @@ class Workspace:
             commit = (await self._mirror.git("rev-parse", "HEAD")).decode().strip()
             survey = await self._survey(commit)
             await survey.sort_out(self._mirror, commit)
-            # Bytecode is no dependency, and may outlive the source that it came from.
-            paths = [path for path in (*survey.new, *survey.left_out) if not path.endswith("__pycache__/")]
+            await self._mark([*survey.new, *survey.left_out])
+
+    async def _mark(self, paths: list[str]) -> None:
+        # Bytecode is no dependency, and may outlive the source that it came from.
+        if paths := [path for path in paths if not path.endswith("__pycache__/")]:
             folders = "".join(f"{as_pattern(path)}\n" for path in paths if path.endswith("/"))
             await self._mirror.run("mark_installed", folders, stdin=joined(f"i {path.rstrip('/')}" for path in paths))
 

@@ -6,7 +6,7 @@ import pytest
 
 import agent
 from agent import api
-from agent.sandbox import kept_sandboxes
+from agent.sandbox import build_image, default_image, kept_sandboxes
 from tests.support.repos import fingerprint, git, write_files
 from tests.support.runs import conclude, file_steps, finish, news_of, plan, playing, shell, step, task_of, writes
 from tests.support.wires import call
@@ -194,3 +194,30 @@ async def test_the_brief_gives_both_roles_the_files_the_checks_and_the_instructi
     for request in (served.requests[0], served.requests[1]):
         assert all(fact in request.prompt for fact in ("calc.py", "python3 -m pytest -q", "Indent with four spaces."))
     assert task_of(served.requests[1]).startswith(": step 1\nFix add")
+
+
+async def test_what_the_image_or_an_install_built_among_the_sources_stays_for_the_final_checks(serve):
+    base = await default_image(print)
+    image = await build_image(f"FROM {base}\nRUN mkdir /workspace && cd /workspace && touch a.gen stale", None, print)
+    work = [shell("pip install --version; touch b.gen wanted"), shell("touch c.gen"), finish()]
+    check = "test -f a.gen -a -f b.gen -a ! -f stale"
+    served = serve(
+        playing(plan(step("Build", check), checks=["! test -f c.gen"]), {"Build": work}), {".gitignore": "*.gen"}
+    )
+
+    result = await served.run(image=image)
+
+    assert result.verified
+    assert served.files(result) == [".gitignore", "README.md", "wanted"]
+
+
+async def test_a_repo_check_that_the_sandbox_cannot_run_is_named_and_left_out(serve):
+    served = serve(
+        playing(plan(step("Write it", "test -f a.py")), {"Write it": writes("a.py")}), {"mypy.ini": "[mypy]"}
+    )
+
+    result = await served.run()
+
+    assert result.verified
+    assert "Cannot run in this sandbox, so left out: mypy ." in served.requests[1].prompt
+    assert "Could not run in this sandbox: `mypy .`" in api.report(result.run_id)

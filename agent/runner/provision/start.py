@@ -123,8 +123,13 @@ class Provisioner:
         if self.environment.setup and not ready_image:
             await self.set_up(cache or await self.setup_cache())
         else:
-            await self.check_out()
+            await self.move_in()
         await self.sandbox.write(f"{self.sandbox.state_dir}/{FURNISHED}", self.recipe.encode())
+
+    async def move_in(self) -> None:
+        """Whoever names a `workdir` has prepared it, so all that the image has there stays."""
+        await self.workspace.connect()
+        await self.workspace.move_in(self.commit, keep_untracked=self.spec.workdir is not None)
 
     async def check_out(self) -> None:
         await self.workspace.connect()
@@ -152,7 +157,7 @@ class Provisioner:
 
     async def install(self, cache: SetupCache | None) -> None:
         secrets = read_secrets(self.settings.setup_secrets)
-        await self.check_out()
+        await self.move_in()
         await set_variables(self.sandbox, self.environment.variables)
         since = await inspect(self.sandbox, "now")
         watcher = await Watcher.start(self.sandbox, cache.paths) if cache else None
