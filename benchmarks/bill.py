@@ -4,7 +4,8 @@ import bisect
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from agent.llm.tokens import vocabulary
@@ -66,4 +67,4 @@ class PrefixCache:
         neighbours = self.ordered[max(0, place - 1) : place + 1]
         self.ordered.insert(place, tokens)
         self.branches[part] = len(tokens), PrefixCache()
-        return max((len(commonprefix([tokens, other])) for other in neighbours), default=0)
+        return max((sum(takewhile(bool, map(eq, tokens, other))) for other in neighbours), default=0)

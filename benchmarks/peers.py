@@ -13,10 +13,10 @@ from agent.sandbox import default_image
 from benchmarks import players
 from benchmarks.jobs import TICKET, Job
 from benchmarks.play import Figures, figures_of
-from benchmarks.scratch import Failed, scratch
+from benchmarks.scratch import DRIVERS, Failed, scratch
 from benchmarks.standin import MODEL, stand_in
 
-HERE = Path(__file__).parent
+ENVIRONMENTS = Path(__file__).parent / ".peers"
 PYTHON = "3.12"
 QUIET = {
     "DO_NOT_TRACK": "1",
@@ -44,7 +44,7 @@ class Peer:
 
     @property
     def environment(self) -> Path:
-        return HERE / ".peers" / self.name
+        return ENVIRONMENTS / self.name
 
     def install(self) -> None:
         marker = self.environment / "installed.txt"
@@ -65,7 +65,7 @@ class Peer:
             # With a home and a tmux server of its own, it finds none of the user's settings and leaves nothing.
             own = {"HOME": str(state), "TMUX_TMPDIR": str(state), "XDG_CONFIG_HOME": str(state)}
             docker = {"IMAGE": sandbox_image(), "DOCKER_CONFIG": os.getenv("DOCKER_CONFIG", f"{Path.home()}/.docker")}
-            command = (self.environment / "bin/python", HERE / "drivers" / self.driver)
+            command = (self.environment / "bin/python", DRIVERS / self.driver)
             ran = place.run(*command, MODEL, model.url, TICKET, state, model=model, env=QUIET | own | docker)
             return figures_of(job, ran, model.exchanges()) | {"version": self.version}
 

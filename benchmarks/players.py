@@ -170,3 +170,31 @@ class DeepAgents(PeerPlayer):
         if turn.edit:
             return "edit_file", {"file_path": f"/{turn.path}", "old_string": turn.edit[0], "new_string": turn.edit[1]}
         return "execute", {"command": turn.command}
+
+
+@dataclass
+class Obedient:
+    """Answers from each request alone, so it serves many agents at once and outlasts a rewind.
+
+    It plans a step for each `$ COMMAND` line of the ticket, and in a step runs that command.
+    """
+
+    def __call__(self, request: Request) -> Reply:
+        prompt = text_of(request.messages[-1 if not request.tools else 1])
+        done = {"status": "done", "summary": FINDING.format(path="the module")}
+        if "submit_plan" in request.tools:
+            if "There is no plan yet" in prompt:
+                steps = [{"goal": line, "success": "It has run."} for line in re.findall(r"\$ .+", prompt)]
+                return Reply("plan", "", "submit_plan", {"steps": steps})
+            if "Routine review" not in prompt:
+                status = "done" if "The checks ran" in prompt else "failed"
+                return Reply("review", "", "conclude", {"status": status, "summary": prompt[-500:]})
+            digest = {"digest": 7 * done["summary"]} if "Pass `digest`" in prompt else {}
+            return Reply("review", "", "proceed", digest)
+        command = re.search(r"\$ (.+)", prompt.rpartition("# Your task")[2])
+        if command and request.messages[-1]["role"] == "user":
+            return Reply("command", "", "shell", {"command": command[1]})
+        if command and "exit_code: 0" not in request.last:
+            done = {"status": "failed", "summary": request.last}
+        ending = request.tools & {"finish_step", "conclude"}
+        return Reply("finish", "", ending.pop(), done) if ending else Reply("answer", done["summary"])

@@ -17,6 +17,7 @@ from agent.llm.library import SWITCHES
 from benchmarks.standin import MODEL, StandIn
 
 AGENT = Path(sys.executable).with_name("agent")
+DRIVERS = Path(__file__).parent / "drivers"
 # Only these are passed on, so that no key, proxy or tracing switch of the user's reaches an agent.
 KEPT = ("PATH", "HOME", "LANG", "TMPDIR", "DOCKER_", "XDG_")
 LIMITS = {"max_turns": 100_000}
@@ -55,7 +56,7 @@ class Scratch:
         path.write_text(text, encoding="utf-8")
         return path
 
-    def run(self, *argv: object, model: StandIn | None = None, env: Mapping[str, str] = {}, exit_code: int = 0) -> Ran:
+    def run(self, *argv: object, model: StandIn | None = None, env: Mapping[str, str] = {}) -> Ran:
         kept = {name: value for name, value in os.environ.items() if name.startswith(KEPT)}
         variables = kept | SWITCHES | {"AGENT_HOME": str(self.home), **env}
         # Files and not pipes, so that this process sleeps while the other is timed.
@@ -69,16 +70,16 @@ class Scratch:
             seconds = time.monotonic() - started
             out.seek(0)
             err.seek(0)
-            if process.returncode != exit_code:
+            if process.returncode:
                 command = " ".join(map(str, argv))[:300]
                 raise Failed(f"`{command}` exited {process.returncode}:\n{out.read()[-1500:]}\n{err.read()[-3000:]}")
             return Ran(started, seconds, out.read())
 
-    def agent(self, *args: object, model: StandIn | None = None, exit_code: int = 0) -> Ran:
+    def agent(self, *args: object, model: StandIn | None = None) -> Ran:
         """The installed command. With a model, it gets the flags of an unattended run in Docker."""
         options = run_options(model).items() if model else ()
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options]
-        return self.run(AGENT, *args, *flags, *["--yes", "--json"] * bool(model), model=model, exit_code=exit_code)
+        return self.run(AGENT, *args, *flags, *["--yes", "--json"] * bool(model), model=model)
 
 
 def run_options(model: StandIn) -> dict[str, Any]:

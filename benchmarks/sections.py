@@ -1,6 +1,7 @@
 """The sections that play jobs: to Longleash, and to the peers."""
 
 import statistics
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -33,6 +34,7 @@ class Bench:
         typical = sorted(runs, key=lambda run: run["mean_gap"])[repeats // 2]
         medians = {time: statistics.median(run[time] for run in runs) for time in TIMES}
         self.results.save(agent, job_key(name, turns), typical | medians)
+        print(f"  {agent}: {job_key(name, turns)}, {typical['seconds']:.0f} s", file=sys.stderr)
 
 
 def job_key(name: str, turns: int) -> str:
@@ -61,9 +63,7 @@ def others(bench: Bench) -> None:
 
 def bills(bench: Bench) -> None:
     """Each job on each peer, unless its bill is saved for that version. Load does not change a bill."""
-    for name, turns in sorted(
-        [*(("reading", turns) for turns in LENGTHS), *OTHER_JOBS.items()], key=lambda job: job[1]
-    ):
+    for name, turns in [*(("reading", turns) for turns in LENGTHS), *OTHER_JOBS.items()]:
         for peer in PEERS.values():
             saved = bench.results.load(peer.name).get(job_key(name, turns), {})
             if turns <= peer.most_turns and saved.get("version") != peer.version:
