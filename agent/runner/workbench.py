@@ -20,7 +20,8 @@ from agent.store import RunLog
 
 PROVISIONAL = "-provisional"
 INSTALLS = re.compile(
-    r"\b(pip3?|npm|pnpm|yarn|poetry|pdm|bundle|composer) (\S+ )*?(install|ci)\b|\buv sync\b|setup\.py (develop|build_ext)"
+    r"\b(pip3?|npm|pnpm|yarn|poetry|pdm|bundle|composer) (\S+ )*?(install|ci)\b|"
+    r"\buv sync\b|setup\.py (develop|build_ext)"
 )
 
 
