@@ -5,13 +5,23 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, StringConstraints, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from agent.errors import InputError, explain
 from agent.files import read_text, stays_inside
+from agent.masking import HOST_KEY_NAME
 
 REPO_FILE = "agent.toml"
 REPO_KEYS = ("image", "setup", "services", "checks", "knowledge")
@@ -64,6 +74,40 @@ class Service(Section):
     timeout: Duration = 60
 
 
+class McpServer(Section):
+    """Settings are stored with each run, so `secrets` and `token` name environment variables and hold no values."""
+
+    command: Text | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    secrets: Texts = []
+    url: Text | None = None
+    token: Text | None = None
+    tools: Texts | None = None
+    timeout: Duration = 60
+    enabled: bool = False
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either `command` or `url`")
+        if keys := [name for name in self.env if HOST_KEY_NAME.search(name)]:
+            raise ValueError(f"`env` is stored with each run, so export {keys[0]} and name it in `secrets`")
+        if not all(name.isidentifier() for name in (*self.secrets, self.token or "none")):
+            raise ValueError("`secrets` and `token` take the names of environment variables")
+        return self
+
+
+class RepoInImage(Section):
+    """A repo that an image holds at `workdir`, installed and ready to run."""
+
+    image: Text
+    workdir: Text
+    commit: Text | None = None
+    """A commit that it must have, to show that this is the right image."""
+    variables: dict[str, str] = {}
+
+
 class Settings(Section):
     model: Text | None = None
     planner_model: Text | None = None
@@ -109,7 +153,12 @@ class Settings(Section):
     temporal: Text | None = None
     remote: Text | None = None
     trust_workflows: bool = False
-    repos: dict[Text, Text] = {}
+    repos: dict[Text, Text | RepoInImage] = {}
+
+    mcp: dict[Text, McpServer] = {}
+    use_mcp: Texts = []
+    notify: Text | None = None
+    pr: bool = False
 
     yes: bool = False
     strict: bool = False
@@ -148,7 +197,7 @@ def with_options(settings: Settings, options: Mapping[str, Any]) -> Settings:
     chosen = settings.overridden(given)
     gathered: dict[str, list[str]] = {
         name: list(dict.fromkeys(getattr(settings, name) + getattr(chosen, name)))
-        for name in ("allow_hosts", "secrets", "setup_secrets", "checks", "tags", "include")
+        for name in ("allow_hosts", "secrets", "setup_secrets", "checks", "tags", "include", "use_mcp")
         if name in given
     }
     return chosen.overridden(gathered)

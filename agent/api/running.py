@@ -4,25 +4,25 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent import events
 from agent.api.detached import detach as hand_to_background
+from agent.api.hookups import Herald, check_hookups, extra_tools, published_if_asked, ticket_from
 from agent.api.options import named_as_settings, vetted
 from agent.api.steering import checked_plan, post, send
 from agent.api.viewing import WORKFLOW, state_class, state_of, status
 from agent.config import load_settings, with_options
 from agent.errors import InputError
-from agent.files import read_text
 from agent.plan import Plan
 from agent.runner.ownership import Watcher, configure, create, new_run_id, owning
 from agent.runner.requests import accept, accept_posted
 from agent.runner.result import RunResult, result_of
 from agent.runner.revision import edited_by_user
 from agent.runner.state import RunState
-from agent.runner.ticket import LARGEST_TICKET, clean_ticket
+from agent.runner.ticket import clean_ticket
 from agent.store import RunLog, RunRow, is_owned, open_store
 from agent.workflow.result import WorkflowResult
 from agent.workflow.state import WorkflowState
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from agent.runner.run import Person
 
 Ticket = str | os.PathLike[str]
-"""Its text, or a `Path` to it."""
+"""Its text, a `Path` to it, or the URL of a GitHub issue."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,11 @@ async def launch(
 ) -> RunResult:
     from agent.workspace import UserRepo
 
-    text = clean_ticket(ticket if isinstance(ticket, str) else read_text(Path(ticket), LARGEST_TICKET))
+    text, remarks = await ticket_from(ticket)
     place = await UserRepo.open(Path(repo))
     settings, notices = load_settings(place.root, named_as_settings(options))
     settings = vetted(settings, workflow=kind == WORKFLOW)
+    await check_hookups(settings, place)
     store, run_id = open_store(), new_run_id()
     started = events.RunStarted(
         ticket=text,
@@ -84,7 +85,7 @@ async def launch(
         origin=f"runs/{run_id}/origin.git",
     )
     with owning(store, run_id, state_class(kind), attendant.watcher) as (log, _):
-        create(log, kind, started, settings, *(events.Noticed(text=notice) for notice in notices), *first)
+        create(log, kind, started, settings, *(events.Noticed(text=notice) for notice in remarks + notices), *first)
     with _forgotten_if_refused(run_id):
         return await _go_on(store.find(run_id), None, {}, attendant, plan_only=plan_only, detach=detach)
 
@@ -145,6 +146,16 @@ def _asker(row: RunRow) -> str | None:
 async def _go_on(
     row: RunRow, answer: str | None, options: dict[str, Any], attendant: Attendant, *, plan_only: bool, detach: bool
 ) -> RunResult:
+    herald = Herald(row.id, attendant.watcher, attendant.progress, attended=attendant.person is not None)
+    async with herald.announcing():
+        heard = replace(attendant, watcher=herald.watch)
+        result = await _take_up(row, answer, options, heard, plan_only=plan_only, detach=detach)
+        return result if detach else await published_if_asked(result, options.get("pr"), attendant.progress)
+
+
+async def _take_up(
+    row: RunRow, answer: str | None, options: dict[str, Any], attendant: Attendant, *, plan_only: bool, detach: bool
+) -> RunResult:
     store = open_store()
     with owning(store, row.id, state_class(row.kind), attendant.watcher) as (log, state):
         settings = with_options(state.settings, named_as_settings(options))
@@ -163,7 +174,7 @@ async def _go_on(
     if result is None:
         return await hand_to_background(store, row.id, plan_only=plan_only)
     if store.find(row.id).kind != row.kind:  # Its planner has made it a workflow.
-        return await _go_on(store.find(row.id), None, {}, attendant, plan_only=plan_only, detach=False)
+        return await _take_up(store.find(row.id), None, {}, attendant, plan_only=plan_only, detach=False)
     return result
 
 
@@ -171,12 +182,16 @@ async def _work(log: RunLog, state: RunState, attendant: Attendant, *, plan_only
     from agent.runner.loop import TICKET
     from agent.runner.run import Surroundings
 
-    surroundings = Surroundings(attendant.person, attendant.progress, plan_only, child_watcher=attendant.watcher)
+    course = TICKET
     if isinstance(state, WorkflowState):
         from agent.workflow import loop
 
-        return await loop.WORKFLOW.drive(log, state, surroundings)
-    return await TICKET.drive(log, state, surroundings)
+        course = loop.WORKFLOW
+    async with extra_tools(log, state) as tools:
+        person, progress = attendant.person, attendant.progress
+        return await course.drive(
+            log, state, Surroundings(person, progress, plan_only, tools, child_watcher=attendant.watcher)
+        )
 
 
 def _read_script_again(log: RunLog, state: WorkflowState) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from agent.cli.common import FILE, Refusal, json_option
+from agent.cli.common import FILE, Refusal, json_option, read_ticket
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,6 +49,12 @@ workflow_options = together(
     click.option("--temporal", metavar="ADDRESS", help="Send a workflow's children to this Temporal server's workers."),
     click.option("--remote", metavar="GIT_URL", help="The git remote through which workers get and return code."),
 )
+limit_options = together(
+    click.option("--max-cost", type=float, metavar="USD", help="Park the run at this cost."),
+    click.option("--max-turns", type=int, metavar="N", help="Park the run after this many model replies."),
+    click.option("--max-time", metavar="DURATION", help="Park the run after this much work, such as 45m or 2h."),
+)
+mcp_option = many("--mcp", "use_mcp", "NAME", "Give the executor the tools of this MCP server from your config.")
 work_options = together(
     click.option("--yes", "-y", is_flag=True, default=None, help="Go on without asking for approval."),
     many("--check", "checks", "CMD", "A command that must pass on the result."),
@@ -59,9 +65,9 @@ work_options = together(
     click.option("--no-questions", is_flag=True, default=None, help="Guess, and list the guesses in the report."),
     model_options,
     sandbox_options,
-    click.option("--max-cost", type=float, metavar="USD", help="Park the run at this cost."),
-    click.option("--max-turns", type=int, metavar="N", help="Park the run after this many model replies."),
-    click.option("--max-time", metavar="DURATION", help="Park the run after this much work, such as 45m or 2h."),
+    mcp_option,
+    limit_options,
+    click.option("--pr/--no-pr", default=None, help="Once it is done, push the branch and open a draft pull request."),
     click.option("--detach", is_flag=True, default=None, help="Work in the background."),
     json_option,
 )
@@ -76,6 +82,10 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     if "schema" in options:
         options["schema"] = _read_schema(flags["schema"])
     return options
+
+
+def ticket_or_url(name: str) -> str:
+    return name if name.startswith(("https://", "http://")) else read_ticket(name)
 
 
 def _read_schema(path: Path) -> dict[str, Any]:

@@ -5,8 +5,16 @@ from typing import Any
 
 import click
 
-from agent.cli.common import FILE, asynchronous, json_option, read_ticket, repo_option, run_argument, say
-from agent.cli.options import given, model_options, plan_only_option, together, work_options, workflow_options
+from agent.cli.common import FILE, asynchronous, json_option, repo_option, run_argument, say
+from agent.cli.options import (
+    given,
+    model_options,
+    plan_only_option,
+    ticket_or_url,
+    together,
+    work_options,
+    workflow_options,
+)
 
 commands = click.Group()
 
@@ -19,12 +27,12 @@ commands = click.Group()
 @work_options
 @asynchronous
 async def run(ticket: str, plan: Path | None, as_json: bool, **flags: Any) -> None:
-    """Work on TICKET, a file or - for stdin, and deliver a branch."""
+    """Work on TICKET, which is a file, a GitHub issue's URL or - for stdin, and deliver a branch."""
     from agent import api
     from agent.cli.plans import read_plan
     from agent.cli.session import attend
 
-    text, options = read_ticket(ticket), given(flags)
+    text, options = ticket_or_url(ticket), given(flags)
     first_plan = read_plan(plan) if plan else None
     await attend(lambda attendant: api.run(text, plan=first_plan, attendant=attendant, **options), as_json=as_json)
 
@@ -94,6 +102,6 @@ async def demo(as_json: bool, live: bool, **flags: Any) -> None:
     from agent.api.demo import prepare_demo
     from agent.cli.session import attend
 
-    example = await prepare_demo(given(flags), live=live)
+    example = await prepare_demo(given(flags) | {"pr": False}, live=live)
     say(example.introduction, err=True)
     await attend(lambda a: api.run(example.ticket, repo=example.repo, attendant=a, **example.options), as_json=as_json)

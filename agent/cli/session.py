@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 import click
 
 from agent import api
+from agent.api.hookups import NotPublished
 from agent.cli.common import say
 from agent.cli.live import LiveView
 from agent.cli.outcome import brief_outcome, next_steps
@@ -25,6 +26,9 @@ async def attend(
         if view.run_id:
             _print(api.status(view.run_id), as_json=as_json, worked=False)
         raise
+    except NotPublished as error:
+        _print(error.result, as_json=as_json, worked=view.run_id is not None)
+        raise
     _print(result, as_json=as_json, worked=view.run_id is not None)
     if view.run_id or not only_sends:
         raise click.exceptions.Exit(result.exit_code)
@@ -38,3 +42,5 @@ def _print(result: api.RunResult, *, as_json: bool, worked: bool) -> None:
         say(f"\n{api.report(result.run_id)}\n{next_steps(result)}")
     else:
         say(brief_outcome(result))
+    if result.pull_request:
+        say(f"Pull request: {result.pull_request}", err=as_json)

@@ -1,0 +1,1 @@
+"""Many tickets as one workflow: reading them, the script that runs them, and what became of each."""
