@@ -147,6 +147,7 @@ class StepClosed(Event):
     summary: str
     checkpoint: Checkpoint
     transcript: str = ""
+    replan: bool = False
     output: Any = None
 
 

@@ -50,6 +50,7 @@ class FinishStep(BaseModel):
     status: Literal["done", "failed"]
     summary: Text
     checks: Texts = Field([], description="Further commands that prove the work")
+    replan: bool = Field(False, description="The later steps need changing, as the summary says")
     guesses: Texts = []
 
 
@@ -90,8 +91,8 @@ class Hands:
         return [
             Tool(
                 "shell",
-                "Run bash; the folder and exported variables carry over. Long output is cut and saved to a file. "
-                "Block on a background job with `wait-job ID`.",
+                f"Run bash; the folder and exported variables carry over. Of output over {self.limit // 1000} kB you get "
+                "a third and a file. Block on a background job with `wait-job ID`.",
                 Shell,
                 self.shell,
             ),

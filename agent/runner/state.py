@@ -343,7 +343,7 @@ class RunState:
         self.head, self.attempt, self.draft = event.checkpoint.commit, None, None
         self.closed[step.id] = event
         self.milestones[step.id] = Milestone(self.head, self.plan, self.memory)
-        self.steps_since_review += 1
+        self.steps_since_review += self.settings.review_every if event.replan else 1
         self.idle_reviews = self.idle_planner_turns = 0
         self._close("executor")
 

@@ -204,10 +204,15 @@ async def _checkpoint(run: Run, step: Step, summary: str) -> Checkpoint:
 
 async def _close(run: Run, step: Step, decision: FinishStep | Conclude, checkpoint: Checkpoint) -> None:
     transcript = await run.bench.keepsakes.keep_transcript(step.id)
-    output = decision.output if isinstance(decision, Conclude) else None
+    output, replan = (decision.output, False) if isinstance(decision, Conclude) else (None, decision.replan)
     run.log.record(
         events.StepClosed(
-            step=step.id, summary=decision.summary, checkpoint=checkpoint, transcript=transcript, output=output
+            step=step.id,
+            summary=decision.summary,
+            checkpoint=checkpoint,
+            transcript=transcript,
+            output=output,
+            replan=replan,
         )
     )
 

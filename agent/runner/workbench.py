@@ -47,6 +47,8 @@ class Workbench:
         self._place: Provisioned | None = None
         self._started = asyncio.Event()
         self._marker = ""
+        self._untouched_at: str | None = None
+        """The commit that the tree is known to be at, from a checkpoint until anyone next gets at it."""
         self._disks = {state.id, state.id + PROVISIONAL} if state.had_sandbox else set()
 
     async def equip(self, ground: Groundwork) -> None:
@@ -93,9 +95,11 @@ class Workbench:
         if self._marker != task:
             held, _, snapshot = self._marker.partition(" ")
             draft = state.draft.draft.commit if state.draft else None
-            await self._mark(self._marker if held == task else "")
-            await place.workspace.restore(state.head, files=snapshot if held == task else draft)
+            if held == task or draft or self._untouched_at != state.head:
+                await self._mark(self._marker if held == task else "")
+                await place.workspace.restore(state.head, files=snapshot if held == task else draft)
             await self._mark(task)
+        self._untouched_at = None
         return place.sandbox
 
     @asynccontextmanager
@@ -107,7 +111,10 @@ class Workbench:
 
     async def checkpoint(self, task: str, message: str) -> Checkpoint:
         await self.enter(task)
-        return await (await self.ready()).workspace.checkpoint(self._state.head, message)
+        workspace = (await self.ready()).workspace
+        checkpoint = await workspace.checkpoint(self._state.head, message)
+        self._untouched_at = workspace.found_at
+        return checkpoint
 
     async def lend(self, checkpoint: Checkpoint | None) -> None:
         """Checks are about to run, or with None have run, on the task's files. If we die, it gets its own back."""
@@ -116,7 +123,7 @@ class Workbench:
 
     async def show(self, commit: str, *, pristine: bool = True) -> Sandbox:
         """The sandbox with the files of `commit`, in place of any task's that are not on loan."""
-        place = await self.ready()
+        place, self._untouched_at = await self.ready(), None
         await self._mark(self._marker if " " in self._marker else "")
         await place.workspace.restore(commit, pristine=pristine)
         return place.sandbox
@@ -170,7 +177,7 @@ class Workbench:
             self._log.record(Noticed(text=text))
         self.traffic.note()
         await asyncio.gather(self._own_browser.attach(), self.keepsakes.move_into(place.sandbox))
-        self._marker = ""
+        self._marker, self._untouched_at = "", None
         if not place.fresh:
             self._marker = (await place.sandbox.call(["cat", self._marker_path(place)])).stdout.decode(errors="replace")
         return place

@@ -46,6 +46,8 @@ class Workspace:
         self._mirror = Mirror(sandbox, origin.private, self.folder)
         self._lock = LOCKS.setdefault(sandbox, asyncio.Lock())
         self._remote = ""
+        self.found_at: str | None = None
+        """The commit at which the last checkpoint found both HEAD and the files, if it did."""
         self._settled: list[str] = []
         """A checkpoint and the model's heads, between which there is known to be no merge left to record."""
 
@@ -135,7 +137,9 @@ class Workspace:
         await survey.heed_attributes(self._mirror)
         merged = await self._merged_commits(parent, survey.heads)
         unchanged = Checkpoint(commit=parent, left_out=survey.report())
-        if not (survey.changed or survey.new or survey.deleted or merged):
+        untouched = not (survey.changed or survey.new or survey.deleted or merged)
+        self.found_at = parent if untouched and survey.heads == [parent] else None
+        if untouched:
             return unchanged
 
         commit = await self._commit(survey, [parent, *merged], self._mask(message).replace("\0", ""))
