@@ -13,19 +13,23 @@ from agent.runner.result import RunResult
 from agent.runner.run import Parked
 from agent.sandbox.engine import connect
 from agent.workflow.state import WorkflowState
+from agent.workflow.temporal.options import with_usable_remote
 
 LONGEST = 7 * SECONDS["d"]
 DEFAULT_TURNS = 50_000
 BYTES_A_CHILD = 2 * 1024**3
 MOST_BY_DEFAULT = 16
 MOST_SHARED = 4
+DEFAULT_ON_WORKERS = 100
 
 
 def with_workflow_defaults(settings: Settings) -> Settings:
     if settings.max_time > LONGEST:
         raise InputError("A workflow may work for seven days at most. Lower --max-time.")
     defaults = {"max_time": LONGEST, "max_turns": DEFAULT_TURNS}
-    return settings.overridden(
+    if settings.temporal:
+        defaults["concurrency"] = DEFAULT_ON_WORKERS
+    return with_usable_remote(settings).overridden(
         {name: value for name, value in defaults.items() if name not in settings.model_fields_set}
     )
 
@@ -46,6 +50,11 @@ class Budget:
         self._cost = state.known_cost + sum(child.usage.cost_usd or 0 for child in children)
         self._exhausted: str | None = None
 
+    @property
+    def left(self) -> tuple[int, float]:
+        """Turns and dollars."""
+        return self._state.settings.max_turns - self._turns, self._state.settings.max_cost - self._cost
+
     def count(self, event: events.Event) -> None:
         if isinstance(event, events.Replied):
             self._cost += event.usage.cost_usd or 0
@@ -65,6 +74,9 @@ class Budget:
     def take_turn(self) -> None:
         """A turn counts from when it is asked for, so that children who ask at once cannot overshoot."""
         self.check()
+        self.count_turn()
+
+    def count_turn(self) -> None:
         self._turns += 1
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from agent import events
 from agent.errors import AgentError, RunBusy, TicketTooLong
@@ -21,6 +22,9 @@ from agent.workflow.result import children_of
 from agent.workflow.shared import SharedTree, SharedWorkbench
 from agent.workflow.state import Call, WorkflowState
 
+if TYPE_CHECKING:
+    from agent.workflow.temporal.fleet import Fleet
+
 
 class Children:
     def __init__(self, run: Run, state: WorkflowState, on_question: Callable[[], None]) -> None:
@@ -30,6 +34,8 @@ class Children:
         self.budget = Budget(state, list(children_of(state.id).values()))
         self.questions = Questions(run, on_question)
         self._seats = Seats(state.settings.concurrency)
+        self.fleet: Fleet | None = None
+        """The workers, if separate children run on other machines."""
 
     async def work(self, call: Call, request: Request) -> None:
         """Raises Parked if the call must wait until the workflow is resumed."""
@@ -63,8 +69,9 @@ class Children:
 
         site = await self.repos.site(call.made.repo)
         commit = await self.tree.settle() if request.shared else call.made.base or site.ground.baseline.commit
+        asker = Asker(self.questions, call, seat)
         surroundings = Surroundings(
-            person=Asker(self.questions, call, seat),
+            person=asker,
             progress=self._run.surroundings.progress,
             tools=self._run.surroundings.tools,
             before_request=before_request,
@@ -74,6 +81,8 @@ class Children:
         order = Order(call.id, self._state.id, request, commit)
         while True:
             with suppress(RunBusy):  # Whoever answers a parked child owns it for a moment.
+                if self.fleet and self.fleet.takes(call):
+                    return await self.fleet.run_child(order, site.ground, settings, asker, self.budget, self._watch)
                 return await run_child(order, site.ground, settings, surroundings, self._watch)
             await asyncio.sleep(0.1)
 

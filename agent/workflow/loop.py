@@ -1,6 +1,7 @@
 """A workflow from script to branches. It shares its start, its approval and its way of halting with any run."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from agent import events
 from agent.errors import AgentError
@@ -20,10 +21,22 @@ from agent.workflow.link import running
 from agent.workflow.result import workflow_result
 from agent.workflow.state import WorkflowState
 
+if TYPE_CHECKING:
+    from agent.workflow.temporal.fleet import Fleet
+
 
 async def stages(run: Run) -> None:
     state = run.state
     assert isinstance(state, WorkflowState)
+    if not state.settings.temporal:
+        return await stages_with(run, state, None)
+    from agent.workflow.temporal.fleet import fleet_for
+
+    async with fleet_for(run, state) as fleet:
+        return await stages_with(run, state, fleet)
+
+
+async def stages_with(run: Run, state: WorkflowState, fleet: "Fleet | None") -> None:
     await settle_question(run)
     await start(run, state)
     while not state.approved:
@@ -35,7 +48,7 @@ async def stages(run: Run) -> None:
             await approve(run)
     if run.bench.provisional or baseline_due(state):
         await equip(run)  # again, since approval lets in the repo's setup and untracked files
-    await play(run, state)
+    await play(run, state, fleet)
 
 
 async def start(run: Run, state: WorkflowState) -> None:
@@ -48,13 +61,14 @@ async def start(run: Run, state: WorkflowState) -> None:
         configure(run.log, state.settings.overridden({"concurrency": concurrency}))
 
 
-async def play(run: Run, state: WorkflowState) -> None:
+async def play(run: Run, state: WorkflowState, fleet: "Fleet | None") -> None:
     assert state.script
     run.bench.traffic.update_grants()
     run.log.record(PassBegan())
     sandbox = await run.bench.enter("script")
     async with running(state.script, sandbox, state.started.subfolder) as link:
         coordinator = Coordinator(run, state, link)
+        coordinator.children.fleet = fleet
         await coordinator.children.branches.clear()
         ending = await coordinator.play()
     await coordinator.children.tree.commit("Changes by the workflow's script")
