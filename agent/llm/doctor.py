@@ -18,11 +18,12 @@ SMALLEST_WINDOW = 8000
 
 @dataclass(frozen=True)
 class Finding:
+    """`fix` is empty where the detail already says what to do, or nothing needs doing."""
+
     subject: str
     ok: bool
     detail: str
     fix: str = ""
-    """Empty where the detail already says what to do, or nothing needs doing."""
 
 
 class Ready(BaseModel):
