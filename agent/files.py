@@ -1,6 +1,7 @@
 """Reading the files that people write: tickets, plans, settings and knowledge."""
 
 import os
+import re
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +30,16 @@ def read_stream(stream: BinaryIO, name: str, limit: int = LARGEST_FILE) -> str:
     if "\0" in text:
         raise InputError(f"{name} holds NUL bytes, so it is not UTF-8 text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def with_its_line(problem: str, text: str) -> str:
+    """A parser's complaint, and the line that it names with anything invisible spelled out."""
+    lines, named = text.split("\n"), re.search(r"\bline (\d+)", problem)
+    return (
+        f"{problem}, which reads {lines[int(named[1]) - 1][:80]!r}"
+        if named and int(named[1]) <= len(lines)
+        else problem
+    )
 
 
 def stays_inside(path: Path, folder: Path) -> bool:

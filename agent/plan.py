@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, StringConstraints, ValidationError
 
 from agent.config import Text, Texts
 from agent.errors import InputError, explain
+from agent.files import with_its_line
 from agent.records import Record
 
 MOST_STEPS = 2000
@@ -73,7 +74,7 @@ def parse_plan(text: str, name: str = "The plan") -> Plan:
     try:
         plan = Plan.model_validate_json(text)
     except ValidationError as error:
-        raise InputError(f"{name} is not a valid plan: {explain(error)}.") from None
+        raise InputError(f"{name} is not a valid plan: {with_its_line(explain(error), text)}.") from None
     ids = [step.id for step in plan.steps if step.id]
     if clashes := sorted({step_id for step_id in ids if ids.count(step_id) > 1 or step_id == START}):
         raise InputError(f"{name} cannot use the step id {', '.join(clashes)}. Give each step its own, or none.")

@@ -23,6 +23,7 @@ class News:
     verification: Verified | None = None
     proves_nothing: bool = False
     message: bool = False
+    replan: bool = False
     stumbled: bool = False
 
     def text(self, briefing: Briefing) -> str:

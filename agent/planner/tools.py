@@ -42,6 +42,7 @@ class SubmitPlan(Arguments):
 
 
 class Proceed(Arguments):
+    order: list[str] = Field([], description="Ids of unfinished steps to do first, in this order")
     digest: str | None = None
 
 

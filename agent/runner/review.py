@@ -100,7 +100,9 @@ def _news(state: RunState) -> News:
         return News(failure=state.draft, draft_files=name_changes(state.draft.draft.changes))
     if state.reviewed_messages < len(state.messages) and state.plan.steps:
         return News(message=True)
-    return News() if state.plan.unfinished or not state.verification else _verdict(state)
+    if state.plan.unfinished or not state.verification:
+        return News(replan=bool(state.plan.done) and state.closed[state.plan.done[-1].id].replan)
+    return _verdict(state)
 
 
 def _verdict(state: RunState) -> News:
@@ -156,6 +158,12 @@ async def _revise(run: Run, call: SubmitPlan) -> str | None:
 
 async def _proceed(run: Run, dialogue: Dialogue, call: Proceed) -> str | None:
     state = run.state
+    if call.order:
+        unfinished = {step.id: step for step in state.plan.unfinished}
+        if not set(call.order) <= set(unfinished):
+            return "order must hold ids of unfinished steps."
+        steps = [unfinished[step_id] for step_id in dict.fromkeys([*call.order, *unfinished])]
+        return await _revise(run, SubmitPlan.model_validate({"steps": [dict(s) for s in steps], "digest": call.digest}))
     if state.plan.unfinished:
         run.log.record(events.Proceeded(digest=call.digest))
         return None

@@ -226,9 +226,10 @@ async def test_a_repo_check_that_the_sandbox_cannot_run_is_named_and_left_out(se
 async def test_the_executor_can_have_the_planner_look_at_the_plan_at_once(serve):
     (a, b, c), tasks = file_steps("a", "b", "c")
     tasks["Write a."] = [shell("touch a"), finish("b must wait for c.", replan=True)]
-    served = serve(playing(plan(a, b, c), tasks, routine=plan(c, b)))
+    served = serve(playing(plan(a, b, c), tasks, routine=call("proceed", order=[3])))
 
     result = await served.run()
 
+    assert "need changing" in news_of(served.planner_requests[1])
     assert "b must wait for c." in served.planner_requests[1].prompt
     assert [step.goal for step in api.state_of(result.run_id).plan.steps] == ["Write a.", "Write c.", "Write b."]

@@ -80,7 +80,10 @@ def playing(first, tasks, *, failure=None, message=None, routine=None, last=None
             return play(failure or conclude("It cannot be done.", "failed"), request)
         if "something new" in news:
             return play(message or call("proceed"), request)
-        return play((routine or call("proceed")) if "Routine review" in news else (last or conclude()), request)
+        return play(
+            (routine or call("proceed")) if re.search("Routine review|need changing", news) else (last or conclude()),
+            request,
+        )
 
     return policy
 

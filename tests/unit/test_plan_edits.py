@@ -75,12 +75,13 @@ def test_an_edit_cannot_rewrite_history(step_id, change, words):
     ("text", "words"),
     [
         ('{"steps": [}', "line 1 column"),
+        ('```json\n{"steps": []}\n```', "which reads '```json'"),
         ('{"steps": [{"goal": "g", "success": "s", "check": "x"}]}', "steps.0.check"),
         ('{"steps": [{"id": 1, "goal": "g", "success": "s"}, {"id": "1", "goal": "h", "success": "s"}]}', "id 1"),
         ('{"steps": [{"id": "../x", "goal": "g", "success": "s"}]}', "steps.0.id"),
         ("[" * 100_000, "recursion limit"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_plan_is_refused_with_the_place(text, words):
     with pytest.raises(InputError, match=words):
