@@ -1,10 +1,11 @@
-"""Approvals and answers from a view that may be out of date. Each counts only for what the person saw."""
+"""Decisions from a view that may be out of date. An approval or an answer counts only for what the person saw."""
 
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from agent import events
 from agent.api.running import resume, tell
 from agent.api.steering import approve, send
 from agent.api.watching import watch
@@ -52,6 +53,15 @@ async def answer_seen(run_id: str, seen: str, text: str) -> None:
         raise Outdated("That question is no longer open, so your answer was not sent.")
     with suppress(RunBusy):  # Its owner has the answer.
         await resume(run_id, answer=text, detach=True)
+
+
+async def grant(run_id: str, hosts: Sequence[str]) -> None:
+    """Grants hosts before the run has asked for them, or after they were refused."""
+    from agent.sandbox.network import check_host
+
+    if not hosts:
+        raise InputError("Name a host to grant, such as api.example.com.")
+    await send(watch(run_id).row.id, events.HostsDecided(granted=[check_host(host) for host in hosts]))
 
 
 async def tell_and_revise(run_id: str, text: str) -> None:

@@ -22,9 +22,12 @@ class Options(Form):
     max_time: str | None = None
     allow_hosts: str = ""
 
+    @property
+    def hosts(self) -> list[str]:
+        return self.allow_hosts.replace(",", " ").split()
+
     def chosen(self) -> dict[str, Any]:
-        hosts = self.allow_hosts.replace(",", " ").split()
-        return self.model_dump(include=set(Options.model_fields)) | {"allow_hosts": hosts or None}
+        return self.model_dump(include=set(Options.model_fields)) | {"allow_hosts": self.hosts or None}
 
 
 class Start(Options):
@@ -59,7 +62,8 @@ class Rewinding(Form):
 async def start(request: Request) -> Response:
     form = await Start.sent(request)
     repo = request.app.state.repo / Path(form.repo.strip()).expanduser()
-    options = form.chosen() | {"repo": repo, "checks": lines(form.checks) or None, "yes": form.yes, "detach": True}
+    options = form.chosen()
+    options.update(repo=repo, checks=lines(form.checks) or None, yes=form.yes, detach=True)
     if form.kind == "script":
         if not (name := form.script.strip()):
             raise InputError("Name a saved workflow, or give a script's path.")
@@ -77,14 +81,19 @@ async def approve(request: Request) -> Response:
 
 
 async def plan(request: Request) -> Response:
-    form, run_id = await Edit.sent(request), _run_id(request)
-    await api.set_plan(run_id, form.plan, revision=form.revision)
+    form = await Edit.sent(request)
+    await api.set_plan(_run_id(request), form.plan, revision=form.revision)
     return JSONResponse({})
 
 
 async def answer(request: Request) -> Response:
     form = await Message.sent(request)
     await reviewing.answer_seen(_run_id(request), form.seen, form.text)
+    return JSONResponse({})
+
+
+async def grant(request: Request) -> Response:
+    await reviewing.grant(_run_id(request), (await Options.sent(request)).hosts)
     return JSONResponse({})
 
 
@@ -112,4 +121,4 @@ def _run_id(request: Request) -> str:
     return watch(request.path_params["run"]).row.id
 
 
-ON_A_RUN = (approve, plan, answer, tell, stop, resume, rewind)
+ON_A_RUN = (approve, plan, answer, grant, tell, stop, resume, rewind)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from agent.api.watching import Watched
 from agent.runner.usage import LAYERS, layers_of, memory_layers
 
+FEWEST_COLUMNS = 10
 MOST_COLUMNS = 120
 
 
@@ -32,7 +33,7 @@ class Chart:
 
     @property
     def width(self) -> float:
-        return 100 / len(self.columns)
+        return 100 / max(FEWEST_COLUMNS, len(self.columns))
 
     def areas(self) -> dict[str, str]:
         """An SVG path for each layer. The steadiest lies at the bottom, as it comes first in a prompt."""

@@ -22,7 +22,7 @@ from agent.runner import figures
 from agent.runner.ticket import title_of
 
 # With links off too, nothing that a model wrote can lead anywhere.
-MARKDOWN = MarkdownIt("js-default", {"html": False}).disable(["image", "link", "autolink", "reference"])
+MARKDOWN = MarkdownIt("js-default", {"html": False, "breaks": True}).disable(["image", "link", "autolink", "reference"])
 LEADING_ARGUMENTS = ("command", "path", "question", "summary", "url", "action", "name")
 AGES = ((86400, "d"), (3600, "h"), (60, "m"))
 

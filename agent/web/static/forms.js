@@ -5,6 +5,10 @@ import { refresh } from "./live.js";
 
 const toast = document.querySelector("#toast");
 
+// The proposal that the person has read. One that a live update slips in is refused once, so that it is noticed.
+const shownProposal = () => document.querySelector(".approval [name=seen]")?.value;
+let readProposal = shownProposal();
+
 export function complain(message, form) {
   const beside = form?.isConnected && form.querySelector(".problem");
   (beside || toast.firstElementChild).textContent = message;
@@ -16,7 +20,7 @@ function fieldsOf(form, button) {
   for (const [name, value] of new FormData(form, button)) {
     fields[name] = form.querySelector(`[name=${name}][data-list]`) ? [...(fields[name] ?? []), value] : value;
   }
-  return fields;
+  return form.matches(".approval") ? { ...fields, seen: readProposal } : fields;
 }
 
 async function post(url, fields) {
@@ -54,12 +58,14 @@ async function submit(form, button) {
   }
   if (reply.go) return location.assign(reply.go);
   await refresh();
+  readProposal = shownProposal();
   if (reply.error) complain(reply.error, form);
   else if (isPlan) closeEditor();
 }
 
 export function handleForms() {
   toast.lastElementChild.addEventListener("click", () => (toast.hidden = true));
+  document.querySelector("main").addEventListener("refreshed", () => (readProposal ??= shownProposal()));
   document.addEventListener("submit", (event) => {
     event.preventDefault();
     const form = event.target;
