@@ -58,7 +58,7 @@ def reading(turns: int, step_length: int = 10) -> Job:
     for number in range(turns):
         if number % 10 == 9:
             path = f"logs/run-{number // 10 % LOGS}.txt"
-            played.append(Turn("log", path, f"cat {path}", logs[path].splitlines()[-1]))
+            played.append(Turn("log", path, f"cat {path}", logs[path].rpartition("%]")[2]))
         else:
             path, first = windows.pop()
             played.append(_read(path, sources()[path], first))

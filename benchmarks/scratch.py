@@ -68,6 +68,8 @@ class Scratch:
                 if model:
                     model.watch(process.pid)
             seconds = time.monotonic() - started
+            if model:
+                model.watch(0)
             out.seek(0)
             err.seek(0)
             if process.returncode:

@@ -59,7 +59,7 @@ class StandIn:
     _control: Connection
 
     def watch(self, pid: int) -> None:
-        """Has the memory of this process noted at each request."""
+        """Has the memory of this process noted at each request; with 0, of none."""
         self._control.send(pid)
 
     def exchanges(self) -> list[Exchange]:
@@ -89,12 +89,12 @@ def _serve(player: Player, control: Connection) -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     control.send(server.server_port)
     while True:
-        if pid := control.recv():
+        if (pid := control.recv()) is not None:
             server.watched = pid
         else:
             with server.lock:
                 control.send(server.exchanges)
-                server.exchanges, server.watched = [], None
+                server.exchanges = []
 
 
 class _Server(ThreadingHTTPServer):
@@ -104,7 +104,7 @@ class _Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.player, self.cache, self.lock = player, PrefixCache(), threading.Lock()
         self.exchanges: list[Exchange] = []
-        self.watched: int | None = None
+        self.watched = 0
 
     def answer(self, body: dict[str, Any], arrived: float) -> bytes:
         tools, messages = body.get("tools") or [], body["messages"]
