@@ -40,21 +40,25 @@ async def answer_for_model(run: Run, role: events.Role, call: AskUser) -> str:
 
 async def ask(run: Run, question: events.Asked) -> str:
     state = run.state
-    if not (state.reply and state.reply[0] == run.log.mask(question.question)):
+    if not _has_reply(run, question.question):
         run.log.record(question)
         await settle_question(run)
     assert state.reply
     return state.reply[1]
 
 
+def _has_reply(run: Run, question: str) -> bool:
+    return run.state.reply is not None and run.state.reply[0] == run.log.mask(question)
+
+
 async def settle_question(run: Run) -> None:
     """Gets the answer to the open question, if there is one."""
     state, person = run.state, run.surroundings.person
     while question := state.question:
-        if question.hosts and all(host in run.bench.traffic.granted for host in question.hosts):
+        if question.hosts and run.bench.traffic.has_grants_for(question.hosts):
             answer: str | None = "yes"
         elif not state.settings.questions:
-            answer = "Nobody can be asked. Go on with your best guess."
+            answer = "no" if question.hosts else "Nobody can be asked. Go on with your best guess."
         else:
             answer = await _unless_overtaken(run, person.answer(question)) if person else None
         if answer is not None:
@@ -67,10 +71,11 @@ async def ask_about_hosts(run: Run) -> str:
     """Asks once about the refused hosts that the work needs. Returns what the model should be told."""
     hosts = list(run.state.wanted)
     names = ", ".join(hosts)
-    answer = "no"
-    if run.state.settings.questions:
-        question = f"The sandbox wants to reach {names}. Allow it? (yes, no, or always for this repo)"
+    question = f"The sandbox wants to reach {names}. Allow it? (yes, no, or always for this repo)"
+    if run.state.settings.questions or _has_reply(run, question):
         answer = await ask(run, events.Asked(question=question, hosts=hosts))
+    else:
+        answer = "yes" if run.bench.traffic.has_grants_for(hosts) else "no"
     if not (grant := GRANT.fullmatch(answer)):
         run.log.record(events.HostsDecided(denied=hosts))
         return f"Access to {names} was not granted (the answer: {answer}). Do without it, or fail the step."

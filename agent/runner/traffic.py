@@ -5,6 +5,7 @@ from pathlib import Path
 from agent.events import NetworkUsed
 from agent.runner.state import RunState
 from agent.sandbox.network import Network, remembered_hosts
+from agent.sandbox.network.hosts import parse_grant
 from agent.store import RunLog
 
 
@@ -17,6 +18,11 @@ class Traffic:
     def granted(self) -> list[str]:
         state = self._state
         return [*state.settings.allow_hosts, *state.granted, *remembered_hosts(Path(state.started.repo))]
+
+    def has_grants_for(self, hosts: list[str]) -> bool:
+        """By name. A wildcard or the public network will not do, since a name may lead to a private address."""
+        policy = Network(self._state.settings.network, self.granted).policy
+        return all(policy.names(parse_grant(host)) for host in hosts)
 
     def new_network(self) -> Network:
         self._network = Network(self._state.settings.network, self.granted)
