@@ -24,7 +24,7 @@ from agent.store import RunLog, RunRow, open_store
 from agent.workflow.state import WorkflowState
 
 DEMO_LIFE = 7 * SECONDS["d"]
-REFS_REMOVED = "`agent clean` removed this workflow's refs from its remote."
+REFS_REMOVED = "`agent clean` removed this workflow's refs from its remote. A resume sends again what it needs."
 
 Kind = Literal["sandbox", "scratch folder", "remote refs", "demo repo", "cached setup", "lock file", "run"]
 
@@ -146,7 +146,7 @@ class Sweep:
     async def _remote_refs(self, row: RunRow, *, ended_or_not: bool = False) -> Leftover | None:
         if row.kind != WORKFLOW or not (remote := state_of(row.id).settings.remote):
             return None
-        from agent.workflow.temporal.remote import remove_refs
+        from agent.workflow.temporal.remote import list_refs, remove_refs
 
         with suppress(RunBusy), owning(self.store, row.id, WorkflowState) as (log, state):
             last = self.store.events_after(row.id, 0)[-1][1]
@@ -154,13 +154,14 @@ class Sweep:
             if removed or not (ended_or_not or self._has_ended(row.id)):
                 return None
             name = f"{row.id} on {remote}"
+            try:
+                count = len(await list_refs(remote, row.id)) if self.dry_run else await remove_refs(state)
+            except AgentError as error:
+                return Leftover("remote refs", name, log.mask(str(error)))
             if not self.dry_run:
-                try:
-                    await remove_refs(state)
-                except AgentError as error:
-                    return Leftover("remote refs", name, log.mask(str(error)))
+                # This also spares later sweeps the remote, until the workflow is resumed.
                 log.record(events.Noticed(text=REFS_REMOVED))
-            return Leftover("remote refs", name)
+            return Leftover("remote refs", name) if count else None
         return None
 
     async def _old_demos(self) -> AsyncIterator[Leftover]:

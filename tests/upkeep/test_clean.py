@@ -5,9 +5,11 @@ import signal
 import time
 
 from agent import api
+from agent.runner.ownership import configure, owning
 from agent.runner.provision import cached_setups, remove_cached_setups
 from agent.sandbox import SandboxSpec, image_id, kept_sandboxes, open_sandbox
 from agent.store import RunLog, is_owned, open_store
+from agent.workflow.state import WorkflowState
 from tests.support.repos import git
 from tests.support.runs import cli, file_steps, only_run, plan, playing, shell, step, until
 from tests.support.wires import call
@@ -92,6 +94,26 @@ async def test_a_workflows_children_end_with_it_and_are_forgotten_with_it(serve)
     assert f"agent clean {parked.run_id}" in cli("clean", child.id).err
     assert cli("clean", parked.run_id).code == 0
     assert open_store().runs(parked.run_id) == open_store().runs() == []
+
+
+async def test_an_ended_workflows_refs_leave_its_remote_and_the_report_says_so(serve, tmp_path):
+    served, remote = serve(obedient), tmp_path / "remote.git"
+    git(tmp_path, "clone", "--quiet", "--bare", str(served.repo), str(remote))
+    result = await run_script(served, "log('Done.')", sandbox="bubblewrap")
+    with owning(open_store(), result.run_id, WorkflowState) as (log, state):
+        configure(log, state.settings.overridden({"remote": str(remote)}))
+    for run_id in (result.run_id, "another"):
+        git(remote, "update-ref", f"refs/longleash/{run_id}/origin/heads/fix", "main")
+
+    assert f"Would remove remote refs {result.run_id}" in cli("clean", "--dry-run").out
+    away = remote.rename(tmp_path / "away")
+    unreachable = cli("clean")
+    assert unreachable.code == 1 and "Could not remove remote refs" in unreachable.err
+    away.rename(remote)
+    assert f"Removed remote refs {result.run_id}" in cli("clean").out
+    refs = git(remote, "for-each-ref", "--format=%(refname)").split()
+    assert refs == ["refs/heads/main", "refs/longleash/another/origin/heads/fix"]
+    assert "removed this workflow's refs" in api.report(result.run_id)
 
 
 async def test_demo_repos_and_cached_setups_go_when_they_are_old(serve, agent_home):
