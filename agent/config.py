@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -20,7 +21,7 @@ from pydantic import (
 )
 
 from agent.errors import InputError, explain
-from agent.files import read_text, stays_inside
+from agent.files import read_text, stays_inside, with_its_line
 from agent.masking import HOST_KEY_NAME
 
 REPO_FILE = "agent.toml"
@@ -40,6 +41,12 @@ def parse_duration(value: object) -> object:
     if not re.fullmatch(f"({DURATION_PART})+", value.lower()):
         raise ValueError(f"{value!r} is not a duration; write one like 90s, 45m or 1h30m")
     return sum(float(amount) * SECONDS[unit] for amount, unit in re.findall(DURATION_PART, value.lower()))
+
+
+def without_login(url: str) -> str:
+    if re.search(r"(?i)https?://([^/]*@|.*\?)|\w+://[^/]*:[^/]*@", url):
+        raise ValueError("it is stored with each run, so leave the login out of it, and use a credential helper or ssh")
+    return url
 
 
 def listed(value: object) -> object:
@@ -91,6 +98,8 @@ class McpServer(Section):
     def _usable(self) -> Self:
         if (self.command is None) == (self.url is None):
             raise ValueError("give either `command` or `url`")
+        if self.url and re.search(r"://[^/]*@", self.url):
+            raise ValueError("`url` is stored with each run, so leave the login out of it, and use `token`")
         if keys := [name for name in self.env if HOST_KEY_NAME.search(name)]:
             raise ValueError(f"`env` is stored with each run, so export {keys[0]} and name it in `secrets`")
         if not all(name.isidentifier() for name in (*self.secrets, self.token or "none")):
@@ -151,7 +160,7 @@ class Settings(Section):
     concurrency: PositiveInt | None = None
     max_agents: PositiveInt | None = None
     temporal: Text | None = None
-    remote: Text | None = None
+    remote: Annotated[Text, AfterValidator(without_login)] | None = None
     trust_workflows: bool = False
     repos: dict[Text, Text | RepoInImage] = {}
 
@@ -222,7 +231,8 @@ def with_repo_file(settings: Settings, path: Path) -> Settings:
 def read_toml(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {}
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        raise InputError(f"{path} is not valid TOML: {with_its_line(str(error), text)}.") from None

@@ -62,7 +62,9 @@ class Steps:
             case ScriptRead():
                 self._step(event, "system", event.source, extra={"script": True})
             case CallMade() if event.call in self._children:
-                results: list[Json] = [{"subagent_trajectory_ref": [{"trajectory_id": event.call, "session_id": event.call}]}]
+                results: list[Json] = [
+                    {"subagent_trajectory_ref": [{"trajectory_id": event.call, "session_id": event.call}]}
+                ]
                 extra = _given(label=event.label, phase=event.phase)
                 self._step(event, "system", event.title, observation={"results": results}, extra=extra)
             case e.ConversationOpened():

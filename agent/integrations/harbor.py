@@ -45,6 +45,13 @@ code=$?
 if [ -f .git/longleash ]; then rm -rf .git; [ ! -e "$copy/.git" ] || cp -a "$copy/.git" .git; fi
 run=$(ls "$AGENT_HOME/runs")
 [ -z "$run" ] || {{ agent export "$run" --atif > {logs}/{trajectory}; agent report "$run" > {logs}/report.md; }}
+# The last checks may have left the old source in place, to see that the new tests fail on it.
+if [ $code -le 1 ] && agent diff "$run" > "$AGENT_HOME/patch" && [ -s "$AGENT_HOME/patch" ]; then
+    export GIT_DIR="$AGENT_HOME/runs/$run/origin.git" GIT_WORK_TREE=$PWD GIT_INDEX_FILE="$AGENT_HOME/index"
+    git read-tree HEAD && git apply --cached --whitespace=nowarn "$AGENT_HOME/patch" || exit
+    git diff-index --cached --name-only -z --diff-filter=D HEAD | xargs -0 rm -f --
+    git diff-index --cached --name-only -z --diff-filter=d HEAD | git checkout-index --force -z --stdin || exit
+fi
 # Giving up, or reaching a limit, is an outcome for the verifier to judge.
 [ $code != 2 ] && [ -s {logs}/result.json ] || {{ cat {logs}/longleash.txt >&2; exit 1; }}
 """

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# The other tools that the integrations are tested with. Harbor needs Python 3.12, so it gets its own environment.
+set -euo pipefail
+source "$(dirname "$0")/../packages.sh"
+cd "$(dirname "$0")/../.."
+
+need gh:gh openssl:openssl shellcheck:shellcheck zsh:zsh fish:fish
+
+from_conda_forge() { # folder in .tools, program, package
+    [ ! -x ".tools/$1/bin/$2" ] || return 0
+    for installer in micromamba mamba conda; do
+        has $installer || continue
+        say "installing conda-forge's $3 into .tools/$1"
+        $installer create -y -q -p "$PWD/.tools/$1" --override-channels -c conda-forge "$3" >/dev/null
+        return
+    done
+    fail "put $2 on your PATH, or install micromamba, and run this again"
+}
+
+has actionlint || from_conda_forge actionlint actionlint actionlint
+docker compose version >/dev/null 2>&1 || from_conda_forge compose docker-compose docker-compose
+
+if [ ! -f .tools/harbor/.installed ]; then
+    python=$(.venv/bin/python -m tests.support.pythons 3.12)
+    if [ -z "$python" ]; then
+        from_conda_forge python python3.12 python=3.12
+        python=.tools/python/bin/python3.12
+    fi
+    say "installing Harbor and swebench into .tools/harbor"
+    .venv/bin/uv venv --quiet --clear --python "$python" .tools/harbor
+    .venv/bin/uv pip install --quiet --compile-bytecode --python .tools/harbor harbor==0.26.0 swebench==5.0.2
+    .venv/bin/uv pip install --quiet --python .tools/harbor --no-deps --editable .
+    touch .tools/harbor/.installed
+fi
