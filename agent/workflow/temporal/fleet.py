@@ -42,16 +42,24 @@ async def fleet_for(run: Run, state: WorkflowState) -> AsyncIterator["Fleet"]:
     workers = await fleet.roll_call()
     if workers and not any(f"(Longleash {VERSION})" in worker for worker in workers):
         raise InputError(f"This is Longleash {VERSION}, and the worker {workers[0]} is not. Install the same version.")
+    if state.settings.use_mcp:
+        run.notice("MCP servers run on this machine, so only shared children have their tools.")
     await fleet.catch_up()
     watching = asyncio.create_task(fleet.watch())
     try:
         yield fleet
     finally:
         watching.cancel()
-        await cancel_children(fleet.service, state)
+        await _cancel_children(fleet.service, state)
 
 
-async def cancel_children(service: Service, state: WorkflowState) -> None:
+async def stop_children(state: WorkflowState) -> None:
+    """For a workflow whose coordinator was killed, and whose children therefore go on."""
+    assert state.settings.temporal
+    await _cancel_children(await Service.connect(state.settings.temporal), state)
+
+
+async def _cancel_children(service: Service, state: WorkflowState) -> None:
     """Also those that a killed coordinator left at work, and that the script has not asked for again."""
     handles = [service.client.get_workflow_handle(temporal_id(call)) for call in _unfinished(state)]
     await asyncio.gather(*(handle.cancel(rpc_timeout=PATIENCE) for handle in handles), return_exceptions=True)

@@ -7,8 +7,6 @@ from pathlib import Path
 from agent.config import Settings
 from agent.errors import InputError
 
-# Over HTTP a token is often given as the user's name, or in the query.
-HOLDS_CREDENTIALS = re.compile(r"https?://([^/]*@|.*\?)|\w+://[^/]*:[^/]*@", re.IGNORECASE)
 IS_URL = re.compile(r"[^/]+:")
 
 
@@ -17,11 +15,6 @@ def with_usable_remote(settings: Settings) -> Settings:
         return settings
     if not settings.temporal or not settings.remote:
         raise InputError("--temporal and --remote go together: the server hands out calls, the remote carries code.")
-    if HOLDS_CREDENTIALS.search(settings.remote):
-        raise InputError(
-            "The --remote URL holds a user name or a token, which would be stored and sent to workers. "
-            "Leave it out, and give each machine an SSH key or a git credential helper."
-        )
     check_address(settings.temporal)
     if IS_URL.match(settings.remote):
         return settings

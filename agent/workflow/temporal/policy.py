@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from agent.config import Settings
+from agent.events import Noticed
 from agent.runner.environment.describe import with_usable_image
 from agent.runner.environment.proposal import within
 from agent.runner.groundwork import Groundwork
@@ -15,6 +16,8 @@ from agent.sandbox.network import Network
 from agent.store import RunLog
 
 OF_THE_TASK = {"tags", "questions", "review_every", "check_timeout", "knowledge_tokens"}
+# A child's settings are among its events, so these would reach the remote, and no child uses them.
+UNUSED: dict[str, Any] = {"include": [], "mcp": {}, "use_mcp": [], "notify": None, "repos": {}}
 NO_BUILD = "A worker does not build a repo's Dockerfile, so its default image stands in. Name an image with --image."
 
 
@@ -24,7 +27,7 @@ def wishes_of(settings: Settings) -> dict[str, Any]:
 
 def settings_for(own: Settings, wishes: Mapping[str, Any]) -> Settings:
     wished = Settings().overridden(wishes, "the coordinator's order")
-    values: dict[str, Any] = wished.model_dump(include=OF_THE_TASK) | {"include": []}
+    values: dict[str, Any] = wished.model_dump(include=OF_THE_TASK) | UNUSED
     values["max_cost"] = min(wished.max_cost, own.max_cost) if "max_cost" in own.model_fields_set else wished.max_cost
     if wished.network == "none":
         values["network"] = "none"
@@ -71,3 +74,10 @@ class WorkersBench(Workbench):
     def __init__(self, log: RunLog, state: RunState, progress: Callable[[str], None]) -> None:
         super().__init__(log, state, progress)
         self.traffic = _OwnGrantsOnly(log, state)
+
+    async def equip(self, ground: Groundwork) -> None:
+        """Says where this worker's sandbox differs from the one that was asked for."""
+        for text in ground.environment.notices:
+            if text not in self._state.notices:
+                self._log.record(Noticed(text=text))
+        await super().equip(ground)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import FixedSizeSlotSupplier, WorkerTuner
 from temporalio.worker import Worker as TemporalWorker
 
@@ -16,6 +16,7 @@ from agent.runner.ownership import masker_for
 from agent.workflow.budget import LONGEST
 from agent.workflow.temporal.attempt import Attempt
 from agent.workflow.temporal.depot import Depots
+from agent.workflow.temporal.remote import ignore_outcome
 from agent.workflow.temporal.service import ATTEMPT, VERSION, Child, Job, Outcome, Service, identity
 from agent.workflow.temporal.slots import Slots
 
@@ -74,9 +75,14 @@ class Worker:
                 activity.heartbeat()
                 await asyncio.wait([work, leaving], timeout=HEARTBEAT_SECONDS / 2, return_when=asyncio.FIRST_COMPLETED)
             return work.result() if work.done() else "handed back"
+        except asyncio.CancelledError:
+            if (why := activity.cancellation_details()) and not why.cancel_requested:
+                return "handed back"  # Temporal has given up on this attempt.
+            raise
         finally:
             leaving.cancel()
             work.cancel()
+            work.add_done_callback(ignore_outcome)
             while not work.done():
                 activity.heartbeat()
                 await asyncio.wait([work], timeout=HEARTBEAT_SECONDS / 2)
@@ -95,6 +101,11 @@ class Worker:
             # The lines after the first may quote a command's output, which has no place in Temporal's history.
             message = self._mask(f"On the worker {identity()}: {error}").partition("\n")[0]
             kind = next(k for k in (TicketTooLong, InputError, Exception) if isinstance(error, k))
-            raise ApplicationError(message, type=kind.__name__, non_retryable=kind is not Exception) from None
+            raise ApplicationError(
+                message,
+                type=kind.__name__,
+                non_retryable=kind is not Exception,
+                category=ApplicationErrorCategory.BENIGN,  # It has been said above, and needs no traceback.
+            ) from None
         self._say(f"{child}: {outcome}")
         return outcome
