@@ -118,10 +118,11 @@ def served() -> Iterator[str]:
             process.send_signal(signal.SIGINT)
 
 
-def seconds_to_open(page: Page, address: str) -> float:
-    page.goto("about:blank")
+def seconds_to_open(page: Page, url: str, run_id: str) -> float:
+    """From another of the server's pages, though not from the list, which would read the run ahead of time."""
+    page.goto(page_of(url, "none"))
     started = time.monotonic()
-    page.goto(address)
+    page.goto(page_of(url, run_id))
     page.locator("#turn-count").wait_for()
     return time.monotonic() - started
 
@@ -151,7 +152,7 @@ def measure(turns: int = 5000, children: int = 1000) -> dict[str, dict[str, floa
         page = browser.new_page()
         figures = {}
         for name, (run_id, writer, conversation) in cases.items():
-            first, *again = (seconds_to_open(page, page_of(url, run_id)) for _ in range(1 + REPEATS))
+            first, *again = (seconds_to_open(page, url, run_id) for _ in range(1 + REPEATS))
             delays = [seconds_to_show_a_turn(page, writer, conversation) for _ in range(REPEATS)]
             figures[name] = {"first": first, "again": statistics.median(again), "slowest event": max(delays)}
         del figures["warm-up"]

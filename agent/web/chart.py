@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from agent.api.watching import Watched
 from agent.runner.usage import LAYERS, layers_of, memory_layers
@@ -10,8 +11,7 @@ FEWEST_COLUMNS = 10
 MOST_COLUMNS = 120
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     turn: int
     role: str
     layers: dict[str, int]

@@ -15,7 +15,6 @@ HEADERS = {
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
         "form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
     ),
-    "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -52,10 +51,13 @@ class Guard:
         arriving = self._access.is_token(request.query_params.get("token"))
         refusal = self._refusal(request, arriving)
 
+        # Each start has its own path, so a cached script or style is never out of date.
+        lasting = not refusal and scope["path"].startswith(f"{self._access.base}/static/")
+
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers.update(HEADERS)
+                headers.update(HEADERS | {"Cache-Control": "private, max-age=86400" if lasting else "no-store"})
                 if arriving and not refusal:
                     headers.append("Set-Cookie", self._access.cookie)
             await send(message)
