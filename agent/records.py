@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 from agent.config import Service
 
+DEEPEST = 100
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -128,3 +130,13 @@ class Note(Record):
     file: str | None = None
     """The name of the copy in the run's folder."""
     size: int = 0
+
+
+def nests_too_deeply(value: object) -> bool:
+    """Whether JSON from a model or a script is deeper than an event can hold."""
+    level = [value]
+    for _ in range(DEEPEST):
+        holders = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        if not (level := [item for holder in holders for item in holder]):
+            return False
+    return True

@@ -86,8 +86,15 @@ def _course(state: RunState, event: e.Event) -> Iterator[Line]:
             yield Line(proposal(state))
         case e.Halted() if state.awaits_approval and event.status == "waiting":
             yield Line(proposal(state))
+            if hosts := state.plan.hosts:
+                yield Line(
+                    f"--yes grants no host. To grant these, add: --allow-host {' --allow-host '.join(hosts)}", "yellow"
+                )
         case e.ModelRetried():
-            yield Line(f"  {event.model}: {title_of(event.reason, WIDTH)} Trying again in {event.wait:.0f}s.", "yellow")
+            yield Line(
+                f"  {event.model}: {title_of(event.reason, WIDTH).rstrip('.')}. Trying again in {event.wait:.0f}s.",
+                "yellow",
+            )
         case e.Asked():
             yield Line(f"\nQuestion: {event.question}", "bold yellow")
         case e.Answered() | e.Told():

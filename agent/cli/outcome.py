@@ -15,7 +15,10 @@ def status_words(result: RunResult) -> str:
 
 def brief_outcome(result: RunResult) -> str:
     spent = f" So far: {figures.spending(result.usage)}." if result.status == "stopped" else ""
-    return f"Run {result.run_id}: {status_words(result)}.{spent} {result.summary}".rstrip() + f"\n{next_steps(result)}"
+    return (
+        f"Run {result.run_id}: {status_words(result)}.{spent} {result.summary}".rstrip()
+        + f"\n{next_steps(result)}".rstrip()
+    )
 
 
 def next_steps(result: RunResult) -> str:
@@ -35,7 +38,7 @@ def next_steps(result: RunResult) -> str:
     if result.status == "waiting":
         return f"Approve with `agent resume {run} --yes`, or change it first with `agent plan edit {run}`."
     if result.status == "stopped":
-        return f"Go on with: agent resume {run}"
+        return "" if f"agent resume {run}" in result.summary else f"Go on with: agent resume {run}"
     look = f"`agent diff {run}` shows the changes and `agent apply {run}` puts them in your files. "
     return look * result.has_changes + f'Ask for more with: agent tell {run} "…"'
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from agent.errors import explain
 from agent.llm.schemas import Schema, inlined, own_schema, violations
+from agent.records import DEEPEST, nests_too_deeply
 
 SURROGATES = re.compile("[\ud800-\udfff]")
 SURROGATES_AND_NUL = re.compile("[\0\ud800-\udfff]")
@@ -84,6 +85,8 @@ def parse_arguments(text: str) -> dict[str, Any]:
         raise BadCall(f"The arguments are not valid JSON: {error}.") from None
     if not isinstance(values, dict):
         raise BadCall("The arguments must be a JSON object.")
+    if nests_too_deeply(values):
+        raise BadCall(f"The arguments nest more than {DEEPEST} levels deep.")
     return values
 
 

@@ -77,8 +77,15 @@ class Checker:
         state = self._state
         folder = posixpath.join(sandbox.repo_dir, state.started.subfolder)
         limit = min(timeout or state.settings.check_timeout, state.settings.check_timeout)
-        results = [await run_check(sandbox, check, folder, limit, self._log.mask) for check in checks]
-        self._bench.traffic.note()
+        results = []
+        for check in checks:
+            result = await run_check(sandbox, check, folder, limit, self._log.mask)
+            blocked = self._bench.traffic.note(failed=not result.passed and state.attempt is not None)
+            results.append(
+                result
+                if result.passed
+                else result.model_copy(update={"output": result.output + "\n" * bool(blocked) + blocked})
+            )
         return results
 
     def _judged(self, results: list[CheckResult]) -> list[CheckResult]:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import defaultdict
 
+from agent.config import home
 from agent.records import Check, CheckResult
 from agent.runner import figures
 from agent.runner.checks import unusable
@@ -19,6 +20,8 @@ from agent.templates import render
 def report(state: RunState, result: RunResult) -> str:
     verification = state.verification if state.verification and state.verification.commit == state.head else None
     models = state.prepared.models if state.prepared else {}
+
+    screenshots = f"runs/{state.id}/screenshots"
 
     def on_old_source(checked: CheckResult) -> str:
         passes = verification.on_old_source.get(checked.command) if verification else None
@@ -40,6 +43,8 @@ def report(state: RunState, result: RunResult) -> str:
         could_not_run=[command for command, before in state.before.items() if unusable(before)],
         dropped=dropped_checks(state),
         untracked=state.baseline.untracked if state.taken else [],
+        refused=state.refused - state.contacted,
+        screenshots=f"$AGENT_HOME/{screenshots}" if (home() / screenshots).exists() else None,
         left_out=_left_out(state),
         suggestion=_suggestion(state),
         spent=figures.spending(state.usage),

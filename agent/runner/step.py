@@ -27,6 +27,7 @@ MOST_HAND_OVERS = 25
 DECISIONS = ("conclude", "ask_user")
 RESTARTED = "The sandbox was restarted. Its files are intact, but background jobs and the browser have ended."
 LOST = "The sandbox was lost, and with it all that was done in this step, so the step starts over from the last commit."
+RENEWED = "This sandbox is new: it has the earlier steps' commits, but nothing that they installed or started."
 LOOP_WARNING = "You are repeating the same calls with the same results. Change your approach, or the step will fail."
 
 
@@ -148,7 +149,7 @@ def _opening(run: Run, step: Step, briefing: Briefing) -> Opening:
         files=run.ground.files,
         budget=min(state.settings.knowledge_tokens, briefing.shares.knowledge) // 2,
     )
-    situation = [state.attempt.note]
+    situation = [state.attempt.note, RENEWED * (0 < len(state.closed) == run.bench.renewed_after)]
     if failure := state.draft:
         situation.append(f"The attempt before this one failed: {failure.reason}")
         if failure.draft.changes:

@@ -40,6 +40,8 @@ class Workbench:
         self.browser: Browser
         """That of the sandbox which was entered last."""
         self.provisional = False
+        self.renewed_after = 0
+        """How many steps had closed when this disk was made, and so left nothing on it but their commits."""
         self._log, self._state, self._progress = log, state, progress
         self._ground: Groundwork
         self._environment = Environment()
@@ -173,6 +175,7 @@ class Workbench:
             started=self._started.set,
         )
         self._place, self._own_browser = place, self.new_browser(place.sandbox)
+        self.renewed_after = len(state.closed) * place.fresh
         for text in place.notices:
             self._log.record(Noticed(text=text))
         self.traffic.note()

@@ -115,6 +115,14 @@ class Store:
         query = f"SELECT id, type, data FROM events WHERE run = ? AND conversation IN ({_marks(ids)})"
         return [event for _, event in _decoded(self._run(f"{query} ORDER BY conversation, id", run_id, *ids))]
 
+    def family_events(self, run_id: str, kind: type[Event]) -> list[Event]:
+        """Those of one kind, from a workflow and all its children."""
+        family = "SELECT id FROM runs WHERE ? IN (id, parent)"
+        rows = self._run(
+            f"SELECT id, type, data FROM events WHERE run IN ({family}) AND type = ?", run_id, kind.__name__
+        )
+        return [event for _, event in _decoded(rows)]
+
     def post(self, run_id: str, request: Event) -> None:
         """Leaves a request for the run's owner, present or future."""
         data = request.model_dump_json()

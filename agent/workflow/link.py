@@ -3,10 +3,11 @@
 import json
 import posixpath
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from agent.records import DEEPEST, nests_too_deeply
 from agent.sandbox import Channel, Sandbox
 from agent.workflow import primitives
 from agent.workflow.events import ScriptRead
@@ -28,7 +29,7 @@ class ScriptLink:
             if b"\n" in chunk:
                 *lines, pending = pending.split(b"\n")
                 for line in lines:
-                    yield json.loads(line.decode(errors="replace"))
+                    yield _parsed(line)
             if len(pending) > LONGEST_MESSAGE:
                 yield {
                     "ended": f"The script sent over {LONGEST_MESSAGE // 10**6} MB at once. Pass paths, not contents."
@@ -38,6 +39,14 @@ class ScriptLink:
     async def reply(self, number: int, **answer: Any) -> None:
         self.sent += 1
         await self._channel.write(json.dumps({"call": number, **answer}).encode() + b"\n")
+
+
+def _parsed(line: bytearray) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        message = json.loads(line.decode(errors="replace"))
+        if isinstance(message, dict) and not nests_too_deeply(message):
+            return message
+    return {"ended": f"The script sent a value that is no JSON, or nests more than {DEEPEST} levels deep."}
 
 
 @asynccontextmanager

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from agent.events import NetworkUsed
 from agent.records import Usage
 from agent.runner import figures
 from agent.runner.markdown import cell, code, fenced, some, verdict
+from agent.store import open_store
 from agent.templates import render
 from agent.workflow.result import WorkflowResult, call_status, children_of
 from agent.workflow.state import WorkflowState
@@ -57,6 +59,8 @@ def call_rows(state: WorkflowState, *, at_work: bool) -> list[CallRow]:
 
 def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
     rows = call_rows(state, at_work=result.status == "running")
+    traffic = [event for event in open_store().family_events(state.id, NetworkUsed) if isinstance(event, NetworkUsed)]
+    contacted = {host for event in traffic for host in event.contacted}
     text = render(
         "workflow/report.md",
         state=state,
@@ -66,6 +70,8 @@ def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
         rows=rows,
         failures=[row for row in rows if row.error],
         tampered=[row.id for row in rows if row.tampered],
+        contacted=contacted,
+        refused={host for event in traffic for host in event.refused} - contacted,
         most=MOST_ROWS,
         spent=figures.spending(result.usage),
         worked=figures.duration(state.elapsed),

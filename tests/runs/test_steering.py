@@ -128,7 +128,7 @@ async def test_a_message_continues_a_finished_run_on_its_branch_but_never_moves_
 
     assert (second.branch, second.verified) == (first.branch, True)
     assert served.files(second) == ["README.md", "a", "b"]
-    assert "Wrote a." in served.requests_for("Write b.")[0].prompt
+    assert all(words in served.requests_for("Write b.")[0].prompt for words in ("Wrote a.", "sandbox is new"))
 
     git(served.repo, "checkout", "-q", first.branch)
     mine = commit_files(served.repo, {"mine": ""})

@@ -32,6 +32,7 @@ async def test_three_children_fix_three_modules_and_a_fourth_merges_them(serve):
     assert (result.status, result.verified, result.children) == ("done", True, {"done": 4})
     assert result.log == [result.branch]
     assert len(result.branches) == 4
+    assert not any("fatal" in text for request in served.requests for text in request.results)
     assert all("return 1" in served.read(result, name) for name in MODULES)
     assert len(git(served.repo, "branch", "--merged", result.branch, "--list", "agent/*").splitlines()) == 4
     assert [run.run_id for run in api.list_runs()] == [result.run_id]

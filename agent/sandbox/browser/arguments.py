@@ -12,7 +12,7 @@ BROWSER_DESCRIPTION = (
 )
 PAGE_CHECK_HINT = (
     "To check a web page: check-page /path --serve 'CMD that listens on $PORT' "
-    "[--click LABEL] [--type LABEL TEXT] --text T [--no-text T] [--visible CSS] [--js EXPR] [--no-errors]"
+    "[--click LABEL|CSS]... [--type LABEL TEXT] --text T [--no-text T] [--visible CSS] [--js EXPR] [--no-errors]"
 )
 
 Action = Literal[

@@ -15,6 +15,7 @@ prepare() { # config, shallow commits, junk patterns, sparse patterns, relay pro
     mkdir -p "$STORE/objects/pack" "$STORE/refs" "$GIT_DIR/info" "$NOTES" || exit
     rm -f "$GIT_DIR/index.lock"
     printf %s "$1" >"$STORE/config"
+    echo "ref: refs/heads/none" >"$STORE/HEAD" # Without it, each fetch of the model's would print a fatal error.
     [ -z "$2" ] || echo "$2" >"$STORE/shallow"
     printf %s "$3" >"$NOTES/junk"
     printf %s "$4" >"$GIT_DIR/info/sparse-checkout"
