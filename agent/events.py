@@ -234,12 +234,15 @@ class Told(Event):
 
 
 class Approved(Event):
+    revision: int | None = None
+    """The plan that the person saw, where it could have changed under them."""
     hosts: list[str] = []
     include: list[str] = []
 
 
 class EditRequested(Event):
     plan: Plan
+    revision: int | None = None
 
 
 class StopRequested(Event):

@@ -57,7 +57,8 @@ async def approve(run_id: str, *, hosts: Sequence[str] = (), include: Sequence[s
     """Approves the plan and grants `hosts`. A parked run goes on when it is resumed."""
     from agent.sandbox.network import check_host
 
-    await send(state_of(run_id).id, events.Approved(hosts=[check_host(host) for host in hosts], include=list(include)))
+    state, granted = state_of(run_id), [check_host(host) for host in hosts]
+    await send(state.id, events.Approved(revision=state.revision, hosts=granted, include=list(include)))
 
 
 async def set_plan(run_id: str, plan: Plan | dict[str, Any], *, revision: int | None = None) -> Plan:
@@ -68,7 +69,7 @@ async def set_plan(run_id: str, plan: Plan | dict[str, Any], *, revision: int | 
     if revision is not None and revision != state.revision:
         raise InputError("The plan has changed since you opened it. Make your edit on the new one.")
     edited_by_user(state, edit, at_work=is_owned(open_store(), state.id))
-    await send(state.id, events.EditRequested(plan=edit))
+    await send(state.id, events.EditRequested(plan=edit, revision=revision))
     return state_of(state.id).plan
 
 

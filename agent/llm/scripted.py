@@ -63,13 +63,12 @@ class ScriptedModel(Model):
 
 
 def read_script(path: Path) -> Script:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
+    import yaml
 
     text = read_text(path)
     try:
-        content = json.loads(text) if path.suffix == ".json" else YAML(typ="safe").load(text)
-    except (YAMLError, ValueError, RecursionError) as error:
+        content = json.loads(text) if path.suffix == ".json" else yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"The script {path} cannot be parsed: {' '.join(str(error).split())[:300]}.") from None
     if not isinstance(content, dict):
         raise InputError(f"The script {path} must hold the lists `planner` and `executor`. See docs/models.md.")

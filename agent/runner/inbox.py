@@ -9,5 +9,6 @@ def read_inbox(run: Run) -> None:
     requests = accept_posted(run.log, run.state, at_work=True)
     if requests:
         run.request_accepted.set()
+        run.bench.traffic.update_grants()
     if any(isinstance(request, StopRequested) for request in requests):
         raise Parked("stopped", "Stopped on request.")

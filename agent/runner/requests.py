@@ -10,6 +10,8 @@ from agent.store import RunLog
 def accept(log: RunLog, state: RunState, request: events.Event, *, at_work: bool) -> None:
     """Records the request, unless the moment for it has passed."""
     match request:
+        case events.EditRequested() | events.Approved() if request.revision not in (None, state.revision):
+            raise InputError("The plan has changed since you saw it.")
         case events.EditRequested():
             plan = edited_by_user(state, request.plan, at_work=at_work)
             if plan != state.plan:
@@ -33,5 +35,5 @@ def accept_posted(log: RunLog, state: RunState, *, at_work: bool) -> list[events
             try:
                 accept(log, state, request, at_work=at_work)
             except InputError as error:
-                log.record(events.Noticed(text=f"Your edit of the plan came too late: {error}"))
+                log.record(events.Noticed(text=f"Your edit or approval came too late. {error}"))
     return [request for _, request in posted]

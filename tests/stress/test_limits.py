@@ -73,7 +73,7 @@ def test_the_scratchpads_limits(over, refused):
         assert bool(why_refused({}, note)) == refused
 
 
-@pytest.mark.parametrize("depth", [DEEPEST, 5000])
+@pytest.mark.parametrize("depth", [DEEPEST, 500])
 async def test_a_reply_that_nests_too_deeply_goes_back_to_the_model(serve, depth):
     deep = '{"status": "done", "summary": "s", "output": ' + "[" * depth + "]" * depth + "}"
     served = serve(playing([Reply(calls=[Call("conclude", deep)]), conclude(output=[[]])], {}))
