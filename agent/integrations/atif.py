@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from agent import events as e
-from agent.records import ToolCall
+from agent.records import ToolCall, Usage
 from agent.runner.result import RunResult
 from agent.workflow.events import CallMade, ScriptRead
 
@@ -23,14 +23,7 @@ def trajectory(result: RunResult, events: Iterable[e.Event], children: Sequence[
     steps = Steps({child["trajectory_id"] for child in children})
     for event in events:
         steps.add(event)
-    usage = result.usage
-    totals = _given(
-        total_prompt_tokens=usage.input_tokens,
-        total_cached_tokens=usage.cached_tokens,
-        total_completion_tokens=usage.output_tokens,
-        total_cost_usd=usage.cost_usd,
-        total_steps=len(steps.steps),
-    )
+    totals = {f"total_{name}": figure for name, figure in _metrics(result.usage).items()}
     model = steps.models.get("executor") or steps.models.get("lite")
     return _given(
         schema_version="ATIF-v1.8",
@@ -39,7 +32,7 @@ def trajectory(result: RunResult, events: Iterable[e.Event], children: Sequence[
         agent=_given(name="longleash", version=version("longleash"), model_name=model, extra={"models": steps.models}),
         steps=steps.steps,
         notes=NOTES,
-        final_metrics=totals,
+        final_metrics=totals | {"total_steps": len(steps.steps)},
         extra=result.model_dump(include={"status", "verified", "original_tests", "branch", "summary", "output"}),
         subagent_trajectories=list(children) or None,
     )
@@ -84,20 +77,13 @@ class Steps:
                 self._step(event, "system", "The harness ran the checks.", observation={"results": results})
 
     def _reply(self, event: e.Replied) -> Json:
-        usage = event.usage
-        metrics = _given(
-            prompt_tokens=usage.input_tokens,
-            cached_tokens=usage.cached_tokens,
-            completion_tokens=usage.output_tokens,
-            cost_usd=usage.cost_usd,
-        )
         return self._step(
             event,
             "agent",
             event.text,
             model_name=event.model,
             tool_calls=[_call(call) for call in event.calls] or None,
-            metrics=metrics,
+            metrics=_metrics(event.usage),
             llm_call_count=1,
             extra=self._places[event.conversation],
         )
@@ -115,6 +101,15 @@ def _call(call: ToolCall) -> Json:
         arguments = None
     fields = {"arguments": arguments} if isinstance(arguments, dict) else {"extra": {"malformed": call.arguments}}
     return {"tool_call_id": call.id, "function_name": call.name, "arguments": {}} | fields
+
+
+def _metrics(usage: Usage) -> Json:
+    return _given(
+        prompt_tokens=usage.input_tokens,
+        cached_tokens=usage.cached_tokens,
+        completion_tokens=usage.output_tokens,
+        cost_usd=usage.cost_usd,
+    )
 
 
 def _given(**fields: Any) -> Json:

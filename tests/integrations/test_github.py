@@ -10,6 +10,7 @@ from agent.api.hookups import ticket_from
 from tests.integrations.github_standin import TOKEN, refusal
 from tests.support.repos import commit_files, git, write_files
 from tests.support.runs import cli, conclude, file_steps, plan, playing, step, writes
+from tests.support.workflows import obedient, run_script
 
 
 def writing(*names, **parts):
@@ -125,6 +126,19 @@ async def test_unpushed_commits_stay_home_and_a_fork_proposes_upstream(serve, gi
     await open_pull_request(result.run_id)
     assert (github.pulls[1]["head"], github.pulls[1]["base"]) == (f"me:{result.branch}", "feature")
     assert result.branch in github.branches("me") and result.branch not in github.branches()
+
+
+async def test_a_workflow_and_its_child_leave_uncommitted_work_behind_too(serve, github, repo, tmp_path):
+    github.host_repo(repo)
+    write_files(repo, {"README.md": "PRIVATE draft\n"})
+    body = 'first = await lite("$ touch a"); await lite("$ touch b", base=first["branch"])'
+
+    result = await run_script(serve(obedient), body, pr=True)
+    await open_pull_request(f"{result.run_id}-2")
+
+    assert result.pull_request == github.url("/pull/1") and str(tmp_path) not in github.pulls[1]["body"]
+    for branch in (f"agent/{result.run_id}", f"agent/{result.run_id}-2"):
+        assert git(github.bare(), "diff", "--name-only", "main", branch).split() == ["a", "b"]
 
 
 async def ticket(url):
