@@ -35,8 +35,9 @@ async def run_worker(*, say: Callable[[str], None] = lambda _: None, **options: 
     concurrency = settings.concurrency or await default_concurrency(backend)
     with _in_a_home_of_its_own():
         worker = Worker(service, settings.overridden({"sandbox": backend, "concurrency": concurrency}), say)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, worker.wind_down)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, worker.wind_down)
         await worker.serve()
 
 

@@ -12,7 +12,7 @@ from agent import api, events
 from agent.workflow.temporal import dispatch
 from agent.workflow.temporal.fleet import stop_children
 from tests.support.repos import git
-from tests.support.runs import finish, only_run, plan, playing, recorded, shell, step, task_of, until
+from tests.support.runs import conclude, finish, only_run, plan, playing, recorded, shell, step, task_of, until
 from tests.support.workflows import obedient, ticket_of
 
 pytestmark = pytest.mark.xdist_group("temporal")
@@ -123,6 +123,20 @@ async def test_the_children_of_a_killed_coordinator_keep_to_the_budget_and_can_b
             await client.get_workflow_handle(dispatch.temporal_id(call)).result()
         assert isinstance(ended.value.cause, CancelledError)
     assert len(cluster.asked) <= 4
+
+
+async def test_a_child_outlasts_an_outage_of_the_remote(cluster):
+    asked, release = threading.Event(), threading.Event()
+    cluster.worker(held(asked, release, conclude("Through.")))
+    running = asyncio.create_task(cluster.run('log((await lite("a"))["summary"])'))
+    await until(asked.is_set)
+
+    away = cluster.remote.rename(cluster.remote.with_name("away"))
+    release.set()
+    await until(lambda: any(str(cluster.remote) in notice for notice in api.state_of(only_run()).notices))
+    away.rename(cluster.remote)
+
+    assert ((await running).log, cluster.asked) == (["Through."], ["a"])
 
 
 async def test_sigterm_drains_a_worker_and_a_second_hands_its_child_back(cluster):

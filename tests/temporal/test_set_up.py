@@ -120,6 +120,11 @@ async def test_a_server_or_remote_that_cannot_be_used_is_named_before_anything_i
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "missing")
     with pytest.raises(InputError, match="missing"):
         await cluster.run('await lite("a")')
+    monkeypatch.delenv("TEMPORAL_NAMESPACE")
+    monkeypatch.setenv("TEMPORAL_API_KEY", "the-key-of-the-server")  # which turns on TLS, and this server has none
+    with pytest.raises(InputError, match="Temporal server") as refused:
+        await cluster.run('await lite("a")')
+    assert "the-key" not in str(refused.value)
 
     assert (open_store().runs(), cluster.refs) == ([], [])
 

@@ -4,7 +4,8 @@ It holds while the coordinator is dead, too: children go on until their shares a
 """
 
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from agent.runner.run import Parked
 from agent.runner.state import RunState
@@ -15,9 +16,18 @@ from agent.workflow.temporal.parcels import Allowance
 class Purse:
     def __init__(self, budget: Budget, concurrency: int) -> None:
         self.budget, self._concurrency = budget, concurrency
+        self._children = 0
         self._held: dict[RunState, Allowance] = {}
         self._low: dict[RunState, Allowance] = {}
         """Halfway through each allowance, where it is topped up."""
+
+    @contextmanager
+    def shared_with_one_more(self) -> Iterator[None]:
+        self._children += 1
+        try:
+            yield
+        finally:
+            self._children -= 1
 
     def renew(self, child: RunState) -> Allowance:
         """The child's allowance, which stays the same until it runs low."""
@@ -38,7 +48,8 @@ class Purse:
             if other is not child:
                 turns -= max(0, allowance.turns - other.turns)
                 cost -= max(0, allowance.cost - other.known_cost)
-        turns, cost = math.ceil(turns / self._concurrency), cost / self._concurrency
+        shares = min(self._concurrency, 2 * self._children)  # with room for as many again to come
+        turns, cost = math.ceil(turns / shares), cost / shares
         # It may have spent more of the last one than is known here, so that is never taken back.
         last = self._held.get(child, Allowance())
         self._held[child] = Allowance(

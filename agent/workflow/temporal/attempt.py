@@ -126,9 +126,8 @@ class Attempt:
             await asyncio.sleep(PUSH_SECONDS)
             with suppress(GitError):
                 await self._push()
-                await self._depot.refresh(
-                    unless_within=WAITING_FETCH_SECONDS if self._state.question else FETCH_SECONDS
-                )
+                waiting = self._state.question or not self._is_covered()
+                await self._depot.refresh(unless_within=WAITING_FETCH_SECONDS if waiting else FETCH_SECONDS)
                 await self._read_order()
 
     async def _read_order(self) -> None:

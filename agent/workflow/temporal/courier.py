@@ -10,11 +10,15 @@ from agent.workflow.state import WorkflowState
 from agent.workflow.temporal.parcels import ORDER_FILE, Letter, RemoteOrder, pack_ground, read_order
 from agent.workflow.temporal.remote import DRAFTS, Batched, Remote, order_ref, trail_ref
 
+GIT_AT_ONCE = 8
+
 
 class Courier:
     def __init__(self, remote: Remote, state: WorkflowState, mask: Masker) -> None:
         self.remote, self._state, self._mask = remote, state, mask
         self.receive = Batched(self._receive)
+        self.turnstile = asyncio.Semaphore(GIT_AT_ONCE)
+        """Keeps a thousand children with news from starting a thousand git processes."""
         self._push = Batched(self._publish)
         self._copies: dict[str, str] = {}
         self._unsent: dict[str, str | None] = {}
@@ -32,8 +36,10 @@ class Courier:
 
     async def letters_to(self, child: str) -> list[Letter]:
         """Those that an earlier pass has sent."""
-        commit = self._copies.get(order_ref(child))
-        return (await read_order(self.remote.origin, commit)).letters if commit else []
+        if not (commit := self._copies.get(order_ref(child))):
+            return []
+        async with self.turnstile:
+            return (await read_order(self.remote.origin, commit)).letters
 
     async def packed(self, ground: Groundwork) -> str:
         async with self._packing:
@@ -42,7 +48,8 @@ class Courier:
 
     async def send(self, child: str, order: RemoteOrder) -> None:
         files = {ORDER_FILE: self._mask(order.model_dump_json()).encode()}
-        commit = await self.remote.commit(f"{DRAFTS}{child}", files, None, [order.ground, order.commit])
+        async with self.turnstile:
+            commit = await self.remote.commit(f"{DRAFTS}{child}", files, None, [order.ground, order.commit])
         self._unsent[order_ref(child)] = commit
         self._out.add(child)
         await self._push()

@@ -1,6 +1,7 @@
 """The workers, as a coordinator knows them."""
 
 import asyncio
+import resource
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -28,6 +29,7 @@ from agent.workflow.temporal.remote import Remote, list_refs
 from agent.workflow.temporal.service import PATIENCE, VERSION, Service
 
 ROLL_CALL_SECONDS = 30
+OPEN_FILES = 10_240
 
 
 @asynccontextmanager
@@ -44,6 +46,7 @@ async def fleet_for(run: Run, state: WorkflowState) -> AsyncIterator["Fleet"]:
         raise InputError(f"This is Longleash {VERSION}, and the worker {workers[0]} is not. Install the same version.")
     if state.settings.use_mcp:
         run.notice("MCP servers run on this machine, so only shared children have their tools.")
+    _allow_more_open_files()
     await fleet.catch_up()
     watching = asyncio.create_task(fleet.watch())
     try:
@@ -63,6 +66,13 @@ async def _cancel_children(service: Service, state: WorkflowState) -> None:
     """Also those that a killed coordinator left at work, and that the script has not asked for again."""
     handles = [service.client.get_workflow_handle(temporal_id(call)) for call in _unfinished(state)]
     await asyncio.gather(*(handle.cancel(rpc_timeout=PATIENCE) for handle in handles), return_exceptions=True)
+
+
+def _allow_more_open_files() -> None:
+    """Each child that is out holds a lock file open, and the usual limit is about a thousand."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < OPEN_FILES else OPEN_FILES, hard))
 
 
 def _unfinished(state: WorkflowState) -> list[Call]:
@@ -92,16 +102,17 @@ class Fleet:
         assert self._state.settings.concurrency
         self._purse = self._purse or Purse(budget, self._state.settings.concurrency)
         courier = self._courier(asker.call.made.repo)
-        parcel = RemoteOrder(
-            request=order.request,
-            commit=order.commit,
-            ground=await courier.packed(ground),
-            wishes=wishes_of(settings),
-            letters=await courier.letters_to(order.id),
-        )
-        mirror = Mirror(self._run, courier, order.id, count_and_watch)
-        async with mirror.owning():
-            await Dispatch(self._run, self.service, courier, self._purse, mirror, asker).see_through(parcel)
+        with self._purse.shared_with_one_more():
+            parcel = RemoteOrder(
+                request=order.request,
+                commit=order.commit,
+                ground=await courier.packed(ground),
+                wishes=wishes_of(settings),
+                letters=await courier.letters_to(order.id),
+            )
+            mirror = Mirror(self._run, courier, order.id, count_and_watch)
+            async with mirror.owning():
+                await Dispatch(self._run, self.service, courier, self._purse, mirror, asker).see_through(parcel)
         return mirror.state
 
     async def catch_up(self) -> None:

@@ -27,7 +27,8 @@ class Mirror:
         """Makes this process the child's owner, as far as other commands can tell. Raises RunBusy."""
         child = self.state.id
         with RunLog(self._store, child) as log:
-            ours, theirs = log.read(), await self.trail.read(self._courier.trail_of(child))
+            async with self._courier.turnstile:
+                ours, theirs = log.read(), await self.trail.read(self._courier.trail_of(child))
             same = common_start(ours, theirs)
             if ours[same:]:
                 # With no owner, a person's request was recorded here. Only a worker may record it, so it is posted.
@@ -42,9 +43,12 @@ class Mirror:
 
     async def follow(self) -> None:
         """It may be cancelled, and called again."""
-        self._news += await self.trail.read(self._courier.trail_of(self.state.id))
-        if not self._news:
-            return
+        if self._news or self._courier.trail_of(self.state.id) != self.trail.tip:
+            async with self._courier.turnstile:
+                self._news += await self.trail.read(self._courier.trail_of(self.state.id))
+                await self._take_in_news()
+
+    async def _take_in_news(self) -> None:
         await self._copy_ledger()
         news = [await self._delivered(event) if isinstance(event, events.Delivered) else event for event in self._news]
         self._news = []
