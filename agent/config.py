@@ -22,7 +22,7 @@ from pydantic import (
 
 from agent.errors import InputError, explain
 from agent.files import read_text, stays_inside, with_its_line
-from agent.masking import HOST_KEY_NAME
+from agent.masking import HOST_KEY_ENDINGS
 
 REPO_FILE = "agent.toml"
 REPO_KEYS = ("image", "setup", "services", "checks", "knowledge")
@@ -100,7 +100,7 @@ class McpServer(Section):
             raise ValueError("give either `command` or `url`")
         if self.url and re.search(r"://[^/]*@", self.url):
             raise ValueError("`url` is stored with each run, so leave the login out of it, and use `token`")
-        if keys := [name for name in self.env if HOST_KEY_NAME.search(name)]:
+        if keys := [name for name in self.env if name.endswith(HOST_KEY_ENDINGS)]:
             raise ValueError(f"`env` is stored with each run, so export {keys[0]} and name it in `secrets`")
         if not all(name.isidentifier() for name in (*self.secrets, self.token or "none")):
             raise ValueError("`secrets` and `token` take the names of environment variables")

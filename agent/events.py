@@ -179,6 +179,10 @@ class Verified(Event):
     results: list[CheckResult]
     on_old_source: dict[str, bool] = {}
     """Whether each command passes with the new tests on the old source."""
+    left_out: list[str] = []
+    """The repo's own checks that the sandbox cannot run."""
+    patch: str = ""
+    """The whole change, if it is small enough for the planner to read."""
     changed_tests: list[str] = []
     original_tests: OriginalTests = "not_run"
     original_failures: list[CheckResult] = []

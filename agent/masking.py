@@ -12,7 +12,7 @@ from agent.errors import InputError
 SHORTEST_SECRET = 6
 # Placeholders such as "local" or "dummy" stand in for keys, and masking those would mangle ordinary text.
 SHORTEST_HOST_KEY = 12
-HOST_KEY_NAME = re.compile(r"(API_KEY|_TOKEN|SECRET|SECRET_ACCESS_KEY|PASSWORD)$")
+HOST_KEY_ENDINGS = ("API_KEY", "_TOKEN", "SECRET", "SECRET_ACCESS_KEY", "PASSWORD")
 
 
 def read_secrets(names: Iterable[str]) -> dict[str, str]:
@@ -29,7 +29,8 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
 def spellings(value: str) -> set[str]:
     """The value as it is, JSON-escaped, URL-encoded, and in base64 wherever it falls in a longer text."""
     raw = os.fsencode(value)
-    found = {value, json.dumps(value)[1:-1], quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    escaped = (json.dumps(value, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))
+    found = {value, *escaped, quote(raw), quote(raw, safe=""), quote_plus(raw)}
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         found.add(encode(raw).decode())
         for offset in range(3):
@@ -49,18 +50,17 @@ class Masker:
     @classmethod
     def of_environment(cls, secret_names: Iterable[str] = ()) -> "Masker":
         """Masks the named secrets, and the host's own keys wherever a ticket or an error quotes one."""
-        keys = {
-            name: value
-            for name, value in os.environ.items()
-            if HOST_KEY_NAME.search(name) and len(value) >= SHORTEST_HOST_KEY
-        }
+        values = {name: os.environ[name] for name in os.environ if name.endswith(HOST_KEY_ENDINGS)}
+        keys = {name: value for name, value in values.items() if len(value) >= SHORTEST_HOST_KEY}
         return cls(keys | {name: os.environ[name] for name in secret_names if os.environ.get(name)})
 
     def __call__(self, text: str) -> str:
-        unwrapped = text.replace("\n", "")
-        if self._pattern is None or not any(spelling in text or spelling in unwrapped for spelling in self.names):
-            return text
-        return self._pattern.sub(self._label, text)
+        return self._pattern.sub(self._label, text) if self._pattern and self.occurs_in(text) else text
+
+    def occurs_in(self, text: str, line_break: str = "\n") -> bool:
+        """Much quicker than the pattern, and nearly always false."""
+        unwrapped = text.replace(line_break, "") if self.names else ""
+        return any(spelling in text or spelling in unwrapped for spelling in self.names)
 
     def _label(self, match: re.Match[str]) -> str:
         name = self.names.get(match[0]) or self.names.get(match[0].replace("\n", ""), "")

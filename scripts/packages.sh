@@ -22,3 +22,10 @@ need() {
     as_root apt-get update -qq
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# Installs a conda-forge package into .tools/FOLDER, unless the program is there. Run it from the repo's root.
+from_conda_forge() { # folder, program, package
+    [ ! -x ".tools/$1/bin/$2" ] || return 0
+    say "installing conda-forge's $3 into .tools/$1"
+    .venv/bin/python scripts/conda_forge.py "$3" "$PWD/.tools/$1"
+}

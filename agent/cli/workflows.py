@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from agent.cli.common import asynchronous, read_ticket, repo_option, run_argument, say
-from agent.cli.options import given, plan_only_option, work_options, workflow_options
+from agent.cli.common import asynchronous, repo_option, run_argument, say
+from agent.cli.options import given, plan_only_option, ticket_or_url, work_options, workflow_options
 
 commands = click.Group()
 
@@ -43,7 +43,7 @@ async def new(ticket: str, as_json: bool, **flags: Any) -> None:
     from agent import api
     from agent.cli.session import attend
 
-    text, options = read_ticket(ticket), given(flags)
+    text, options = ticket_or_url(ticket), given(flags)
     await attend(lambda attendant: api.new_workflow(text, attendant=attendant, **options), as_json=as_json)
 
 

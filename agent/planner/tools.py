@@ -55,8 +55,8 @@ class UseWorkflow(Arguments):
 
 
 class Conclusion(Conclude):
-    outdated: Texts = []
-    lesson: str | None = None
+    outdated: Texts = Field([], description="Only when asked")
+    lesson: str | None = Field(None, description="Only when asked")
 
 
 def planner_tools(output_schema: dict[str, Any] | None, *, offer_workflow: bool) -> list[Tool]:

@@ -38,9 +38,7 @@ def create(log: RunLog, kind: str, started: events.RunStarted, settings: Setting
     log.mask = masker_for(settings)
     with log.store.transaction():
         log.store.add_run(log.run_id, kind, started.parent, started.repo, title_of(log.mask(started.ticket)))
-        log.record(started)
-        configure(log, settings)
-        for event in more:
+        for event in (started, events.Configured(settings=settings.model_dump(exclude_unset=True)), *more):
             log.record(event)
 
 

@@ -364,4 +364,5 @@ def name_changes(changes: list[FileChange]) -> str:
 def _facts(changes: list[FileChange], results: list[CheckResult], transcript: str) -> str:
     passed = sum(result.passed for result in results)
     checks = f"checks passed: {passed}" if passed else "unchecked"
-    return f"[{'; '.join(filter(None, [transcript, changes and f'changed {name_changes(changes)}', checks]))}]"
+    changed = f"changed {name_changes(changes)}" if changes else ""
+    return f"[{'; '.join(filter(None, [transcript, changed, checks]))}]"

@@ -4,10 +4,12 @@ import re
 
 from agent import events
 from agent.records import Check, CheckResult, FileChange
+from agent.runner.checks import unusable
 from agent.runner.evidence import TEST_CONFIG, final_checks, is_test
 from agent.runner.repo_checks import bears_on
 from agent.runner.run import Run
 
+REVIEWED_LINES, REVIEWED_BYTES = 150, 8000
 SILENCES_TESTS = re.compile(r"skip|ignore|deselect|xfail|addopts|exclude|pytest_", re.IGNORECASE)
 # Most edits to a manifest are about dependencies or versions.
 SHARED_MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json")
@@ -36,12 +38,22 @@ async def verify(run: Run) -> bool:
             commit=state.head,
             results=results,
             on_old_source=await _on_old_source(run, passed, paths),
+            left_out=[command for command, before in state.before.items() if unusable(before)],
+            patch=await _small_patch(run, changes),
             changed_tests=changed_tests,
             original_tests="not_run" if failures is None else "failed" if failures else "passed",
             original_failures=failures or [],
         )
     )
     return True
+
+
+async def _small_patch(run: Run, changes: list[FileChange]) -> str:
+    state = run.state
+    if state.started.lite or not 0 < sum(change.added + change.removed for change in changes) <= REVIEWED_LINES:
+        return ""
+    patch = (await run.bench.origin.diff(state.baseline.commit, state.head)).decode(errors="replace")
+    return patch if len(patch) <= REVIEWED_BYTES else ""
 
 
 async def _on_old_source(run: Run, passed: list[CheckResult], paths: list[str]) -> dict[str, bool]:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self, TypeVar
 
 from filelock import FileLock, Timeout
@@ -93,6 +93,7 @@ def scrubbed(event: E, mask: Masker) -> E:
             return {scrub(key): scrub(item) for key, item in value.items()}
         return [scrub(item) for item in value] if isinstance(value, list) else value
 
-    data = event.model_dump()
-    clean = scrub(data)
-    return event if clean == data else event.model_validate(clean)
+    with suppress(ValueError):  # which is how a lone surrogate shows itself
+        if not mask.occurs_in(event.model_dump_json(), line_break="\\n"):
+            return event
+    return event.model_validate(scrub(event.model_dump()))

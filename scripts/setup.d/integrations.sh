@@ -6,17 +6,6 @@ cd "$(dirname "$0")/../.."
 
 need gh:gh openssl:openssl shellcheck:shellcheck zsh:zsh fish:fish
 
-from_conda_forge() { # folder in .tools, program, package
-    [ ! -x ".tools/$1/bin/$2" ] || return 0
-    for installer in micromamba mamba conda; do
-        has $installer || continue
-        say "installing conda-forge's $3 into .tools/$1"
-        $installer create -y -q -p "$PWD/.tools/$1" --override-channels -c conda-forge "$3" >/dev/null
-        return
-    done
-    fail "put $2 on your PATH, or install micromamba, and run this again"
-}
-
 has actionlint || from_conda_forge actionlint actionlint actionlint
 docker compose version >/dev/null 2>&1 || from_conda_forge compose docker-compose docker-compose
 

@@ -47,6 +47,7 @@ async def test_scroll_hover_wait_and_read(web):
     await web.act("scroll", text="bottom")
     assert "Loaded more" in await web.act("wait", text="loaded more")
     assert "value: true" in await web.act("eval", text="scrollY > 2000")
+    assert "snapshot" not in await web.act("eval", text="document.body.append(1), 2")
 
 
 async def test_a_long_text_is_kept_in_the_sandbox(web):

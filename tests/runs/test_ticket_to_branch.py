@@ -1,5 +1,6 @@
 """The main job: a ticket goes in, and a checked branch comes out."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -219,7 +220,9 @@ async def test_a_repo_check_that_the_sandbox_cannot_run_is_named_and_left_out(se
     result = await served.run()
 
     assert result.verified
-    assert "Cannot run in this sandbox, so left out: mypy ." in served.requests[1].prompt
+    assert re.search(r"Cannot run in this sandbox, so left out: mypy \. \(.*not found", served.requests[1].prompt)
+    assert "nothing ran what they cover: mypy ." in news_of(served.requests[-1])
+    assert "+++ b/a.py" in news_of(served.requests[-1])
     assert "Could not run in this sandbox: `mypy .`" in api.report(result.run_id)
 
 

@@ -11,8 +11,8 @@ BROWSER_DESCRIPTION = (
     "text: what to type ($NAME: a secret), find or wait for, option, key, file, tab, JS or WxH."
 )
 PAGE_CHECK_HINT = (
-    "To check a web page: check-page /path --serve 'CMD that listens on $PORT' "
-    "[--click LABEL|CSS]... [--type LABEL TEXT] --text T [--no-text T] [--visible CSS] [--js EXPR] [--no-errors]"
+    "To check a web page: check-page /path --serve 'CMD that listens on $PORT' [--click LABEL|CSS]... "
+    "[--type LABEL TEXT] --text T [--no-text T] [--visible CSS] [--js EXPR] [--no-errors] [--timeout 5]"
 )
 
 Action = Literal[

@@ -36,7 +36,9 @@ class Call:
         async with asyncio.timeout(ACTION_SECONDS):
             if await self._answer_dialog(arguments):
                 await self._attempt((self._look if arguments.action in LOOKING else self.session.perform)(arguments))
-            if self.body is None and self._start is None and self.image is None:
+            # The value is what `eval` is for, and a snapshot of a large page would bury it.
+            answered = arguments.action == "eval" and "value" in self.window.notes.texts and not self.error
+            if self.body is None and self._start is None and self.image is None and not answered:
                 is_local = arguments.ref or arguments.action in ("eval", "scroll", "resize", "press")
                 await self._attempt(self._follow_up(before if is_local and not self.error else None))
             await self._attempt(self._read_titles())
