@@ -103,7 +103,8 @@ class CheckResult(Record):
     output: str = ""
     """The end of what a failed check printed."""
     failures: list[str] = []
-    """A digest of each failure that the output names, to tell new ones from old."""
+    """Each failure that the output of one of the repo's checks names, to tell new ones from old."""
+    new_failures: list[str] = []
     failed_before: bool | None = None
     """Whether it failed before the run too; None if it was not run then."""
     excused: bool = False

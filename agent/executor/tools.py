@@ -91,8 +91,8 @@ class Hands:
         return [
             Tool(
                 "shell",
-                f"Run bash; the folder and exported variables carry over. Of output over {self.limit // 1000} kB "
-                "you get a third and a file. A background job lasts for the run; `wait-job ID` blocks on it.",
+                f"Run bash; the folder and exported variables carry over. Output over {self.limit // 1000} kB "
+                "is cut, and saved to a file. A background job lasts for the run; `wait-job ID` blocks on it.",
                 Shell,
                 self.shell,
             ),

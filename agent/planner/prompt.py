@@ -25,6 +25,7 @@ class News:
     message: bool = False
     replan: bool = False
     stumbled: bool = False
+    guesses: str = ""
 
     def text(self, briefing: Briefing) -> str:
         results = self.failure.results if self.failure else self.verification.results if self.verification else []

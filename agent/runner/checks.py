@@ -1,19 +1,21 @@
 """Running one check, and judging it against how it went before the run."""
 
-import hashlib
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 
 from agent.masking import Masker
 from agent.records import Check, CheckResult
 from agent.sandbox import CommandResult, Sandbox, observe_output
 from agent.sandbox.terminal import clean
 
-KEPT_BYTES = 4000
+KEPT_BYTES = 8000
+SHOWN_FAILURES = 8
 SEARCHED_BYTES = 4_000_000
-MOST_FAILURES = 5000
+MOST_FAILURES = 2000
+SLOW_SECONDS = 45
 KILLED_BY_SIGPIPE = 141
 BROKEN_PIPE = re.compile(r"Broken ?pipe|EPIPE", re.IGNORECASE)
 MISSING_TOOL = re.compile(r"No module named '?(pytest|mypy|ruff|flake8)\b")
@@ -50,7 +52,7 @@ async def run_check(sandbox: Sandbox, check: Check, folder: str, timeout: float,
         timed_out=result.timed_out,
         seconds=round(result.seconds, 2),
         output="" if passed else output,
-        failures=[] if passed or not check.of_repo else failure_digests(await _whole_output(sandbox, result)),
+        failures=[] if passed or not check.of_repo else failures_in(mask(await _whole_output(sandbox, result))),
     )
 
 
@@ -62,20 +64,21 @@ async def _whole_output(sandbox: Sandbox, result: CommandResult) -> str:
     return clean(end.stdout.decode(errors="replace"))
 
 
-def failure_digests(output: str) -> list[str]:
+def failures_in(output: str) -> list[str]:
     """One for each line that names a failure, the same wherever in its file the failure has moved."""
     lines = (PLACES_AND_TIMES.sub("", match[0]).strip() for match in FAILURE.finditer(output))
-    return sorted(hashlib.sha256(line.encode()).hexdigest()[:10] for line in lines)[:MOST_FAILURES]
+    return [line[:200] for line in islice(lines, MOST_FAILURES)]
 
 
 def judged(result: CheckResult, before: CheckResult | None) -> CheckResult:
     """One of the repo's own checks is excused if it failed before the run and shows no new failure."""
     if before is None:
         return result
-    nothing_new = not Counter(result.failures) - Counter(before.failures)
+    new = list(Counter(result.failures) - Counter(before.failures))
+    nothing_new = not new and len(result.failures) < MOST_FAILURES
     alike = bool(result.failures) or (not before.failures and result.exit_code == before.exit_code)
     excused = result.check.of_repo and not result.passed and not before.passed and nothing_new and alike
-    return result.model_copy(update={"failed_before": not before.passed, "excused": excused})
+    return result.model_copy(update={"failed_before": not before.passed, "excused": excused, "new_failures": new})
 
 
 def unusable(before: CheckResult | None) -> bool:
@@ -85,12 +88,31 @@ def unusable(before: CheckResult | None) -> bool:
     return before.timed_out or before.exit_code == 127 or bool(MISSING_TOOL.search(before.output))
 
 
+def describe_baseline(results: Iterable[CheckResult]) -> str:
+    """What a step should know of the repo's checks, so that it need not run them to find out."""
+    lines = []
+    for result in (result for result in results if result.check.of_repo):
+        last_line = "timed out" if result.timed_out else result.output.strip().rpartition("\n")[2][-100:]
+        if unusable(result):
+            lines.append(f"Cannot run in this sandbox, so left out: {result.command} ({last_line})")
+            continue
+        if not result.passed:
+            failures = "; ".join(list(dict.fromkeys(result.failures))[:3]) or last_line
+            lines.append(f"Failing before the run, so only new failures count: {result.command} ({failures})")
+        if result.seconds > SLOW_SECONDS:
+            lines.append(f"Slow: {result.command} takes {result.seconds:.0f} s.")
+    return "\n".join(lines)
+
+
 def describe_failures(results: Iterable[CheckResult], limit: int) -> str:
     failed = [result for result in results if result.blocks]
     return "\n".join(
         f"check: {result.command}\n"
         + ("timed_out: true\n" if result.timed_out else f"exit_code: {result.exit_code}\n")
         + ("failed_before_run: true\n" if result.failed_before else "")
+        + "".join(
+            f"new_failure: {line}\n" for line in result.new_failures[: SHOWN_FAILURES * bool(result.failed_before)]
+        )
         + textwrap.indent(result.output[-limit // len(failed) :], "  ")
         for result in failed
     )

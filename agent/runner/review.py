@@ -106,7 +106,12 @@ def _news(state: RunState) -> News:
 
 
 def _verdict(state: RunState) -> News:
-    return News(verification=state.verification, proves_nothing=proves_nothing(state), stumbled=state.stumbled)
+    return News(
+        verification=state.verification,
+        proves_nothing=proves_nothing(state),
+        stumbled=state.stumbled,
+        guesses=" | ".join(state.guesses[-10:]),
+    )
 
 
 async def _ask_if_stuck(run: Run) -> None:

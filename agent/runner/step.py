@@ -13,8 +13,8 @@ from agent.memory.briefing import Briefing
 from agent.memory.knowledge import select_knowledge
 from agent.memory.layers import Opening, Shares
 from agent.plan import Step
-from agent.records import Check, Checkpoint, CheckResult
-from agent.runner.checks import describe_failures, unusable
+from agent.records import Check, Checkpoint
+from agent.runner.checks import describe_baseline, describe_failures
 from agent.runner.dialogue import Dialogue
 from agent.runner.people import answer_for_model
 from agent.runner.repo_checks import bears_on
@@ -155,18 +155,10 @@ def _opening(run: Run, step: Step, briefing: Briefing) -> Opening:
         if failure.draft.changes:
             situation.append(f"Its changes are still in the tree: {name_changes(failure.draft.changes)}")
         situation.append(describe_failures(failure.results, briefing.shares.news))
-    red = [before for before in state.before.values() if before.check.of_repo and not before.passed]
-    if absent := [f"{before.command} ({_last_line(before)})" for before in red if unusable(before)]:
-        situation.append(f"Cannot run in this sandbox, so left out: {'; '.join(absent)}")
-    if failing := [before.command for before in red if not unusable(before)]:
-        situation.append(f"Failing before the run, so only new failures count: {'; '.join(failing)}")
+    situation.append(describe_baseline(state.before.values()))
     commands = [check.command for check in _own_checks(run, step)]
     told = "\n".join(filter(None, situation))
     return step_opening(briefing, step, commands, knowledge.render(), told, lite=state.started.lite)
-
-
-def _last_line(result: CheckResult) -> str:
-    return "timed out" if result.timed_out else result.output.strip().rpartition("\n")[2][-100:]
 
 
 def _own_checks(run: Run, step: Step) -> list[Check]:

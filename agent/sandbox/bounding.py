@@ -8,6 +8,8 @@ from agent.sandbox.guest.failures import NUMBER, byte_size, failure_lines, most_
 
 # Of the limit. Output that is too long to show whole is mostly noise, and the full text is one `grep` away.
 ABRIDGED_SHARE = 0.4
+# Output that only just misses is more often a file being read, and a deep cut would have it read again.
+NEAR_MISS = 1.5
 SMALLEST_ABRIDGED = 600
 HEAD_SHARE, FAILURE_SHARE = 0.25, 0.35
 LONGEST_FAILURE = 240
@@ -29,7 +31,8 @@ def abridge(excerpt: Excerpt, size: int, limit: int, path: str | None) -> str:
     def notice(cut: int) -> str:
         return f"[… {cut:,} of {size:,} bytes cut{f'; full text: {path}' if path else ''}]"
 
-    room = max(int(limit * ABRIDGED_SHARE), min(limit, SMALLEST_ABRIDGED)) - byte_size(f"{notice(size)}\n[…]\n")
+    share = 1 if size <= NEAR_MISS * limit else ABRIDGED_SHARE
+    room = max(int(limit * share), min(limit, SMALLEST_ABRIDGED)) - byte_size(f"{notice(size)}\n[…]\n")
     early, late = fold(excerpt.head), fold(excerpt.tail)
     head = take(early if late else early[: (len(early) + 1) // 2], int(room * HEAD_SHARE))
     # A line that was too long to take whole stays, since its other end may be the tail.

@@ -116,8 +116,10 @@ async def test_a_failure_that_predates_the_run_is_marked_and_only_a_new_one_bloc
     result = await served.run()
 
     last = served.requests_for("Unrelated")[-1]
-    assert "Failing before the run" in last.prompt
-    assert "test_zero" in last.results[1]
+    assert "only new failures count: python3 -m pytest -q (FAILED test_calc.py::test_sum)" in last.prompt
+    assert [line for line in last.results[1].splitlines() if "new_failure" in line] == [
+        "new_failure: FAILED test_calc.py::test_zero"
+    ]
     assert (result.status, result.verified) == ("done", True)
     assert "fails, as it did before the run" in api.report(result.run_id)
 

@@ -171,11 +171,13 @@ async def test_a_person_who_is_there_answers_at_once_and_their_time_does_not_cou
 
 
 async def test_with_no_questions_the_guess_is_in_the_report(serve):
-    served = serve(playing([call("ask_user", question="Which colour?", guess="Teal"), conclude()], {}))
+    first = [call("ask_user", question="Which colour?", guess="Teal"), plan(step("Paint"))]
+    served = serve(playing(first, {"Paint": finish()}))
 
     result = await served.run(questions=False)
 
     assert result.status == "done"
+    assert "Which colour? → Teal" in served.requests[-1].prompt
     assert "## Guesses to review\n\n- Which colour? → Teal" in api.report(result.run_id)
 
 

@@ -1,6 +1,8 @@
 """Settings, masking, the store, and judging a check against how it went before."""
 
 import base64
+import inspect
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -13,7 +15,8 @@ from agent.errors import InputError, StoreError
 from agent.masking import Masker
 from agent.records import Check, CheckResult
 from agent.runner.brief import outline
-from agent.runner.checks import failure_digests, judged
+from agent.runner.checks import failures_in, judged
+from agent.sandbox import observe_text
 from agent.store import RunLog, Store, open_store
 
 SECRET = "made-up/secret+value 9000"
@@ -86,7 +89,7 @@ def test_a_store_from_a_later_version_is_refused(agent_home):
 )
 def test_only_failures_that_were_there_before_are_excused(before, after, excused):
     def result(output, source="detected"):
-        return CheckResult(check=Check(command="c", source=source), exit_code=1, failures=failure_digests(output))
+        return CheckResult(check=Check(command="c", source=source), exit_code=1, failures=failures_in(output))
 
     assert judged(result(after), result(before)).excused == excused
     assert judged(result(after, "user"), result(before)).blocks
@@ -97,3 +100,10 @@ def test_the_outline_of_a_large_repo_fits_and_names_its_top_level():
 
     assert outline(files, 700) == "./: setup.py\nsrc/: (+20000)"
     assert outline(files[:3], 700) == "./: setup.py\nsrc/p0/: m0.py\nsrc/p1/: m1.py"
+
+
+def test_output_that_only_just_misses_the_limit_loses_little():
+    source = Path(inspect.getsourcefile(base64)).read_text()
+
+    assert 9000 < len(observe_text(source[:11_000], Masker({}))) <= 10_000
+    assert len(observe_text(source[:20_000], Masker({}))) <= 4000
