@@ -44,7 +44,8 @@ def abridge(excerpt: Excerpt, size: int, limit: int, path: str | None) -> str:
     between = [*(rest if late else []), *excerpt.middle, *ending[: len(ending) - len(sure_tail)]]
     found = (shorten(line, LONGEST_FAILURE) for line in failure_lines("\n".join(between)))
     failures = most_telling((line for line in found if line not in {*head, *sure_tail}), room - lines_size(sure_tail))
-    tail = sure_tail if failures else take_last(ending, room)
+    tail = sure_tail if failures and share < 1 else take_last(ending, room - lines_size(failures))
+    failures = [line for line in failures if line not in tail]
 
     cut = max(0, size - lines_size([*head, *failures, *tail]))
     return "\n".join([*head, notice(cut), *([*failures, "[…]"] if failures else []), *tail])

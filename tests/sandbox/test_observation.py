@@ -45,7 +45,8 @@ def test_long_output_keeps_both_ends_and_a_failure_wherever_it_is(count, where, 
     kept = [line for line in text.split("\n") if not line.startswith("[…")]
     assert (kept[0], kept[-1]) == (lines[0], lines[-1]) and "E   assert 1 == 2" in kept
     assert kept == [line for line in lines if line in set(kept)]
-    assert len(text.encode()) <= limit * 0.4 and "full text: /out/1.log" in text
+    share = 0.4 if len("\n".join(lines)) > 1.5 * limit else 1
+    assert len(text.encode()) <= limit * share and "full text: /out/1.log" in text
 
 
 def test_ten_kilobytes_arrive_whole():
