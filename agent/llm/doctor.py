@@ -42,10 +42,13 @@ async def check_models(settings: Settings) -> list[Finding]:
         roles.setdefault(model.name, []).append(role)
         distinct.setdefault(model.name, model)
         if isinstance(model, ServedModel) and model.fallback:
-            roles[model.fallback.name] = ["fallback"]
+            roles.setdefault(model.fallback.name, []).append("fallback")
             distinct.setdefault(model.fallback.name, model.fallback)
             model.fallback = None
-    return [finding for name, model in distinct.items() for finding in await check_model(model, ", ".join(roles[name]))]
+    findings = []
+    for name, model in distinct.items():
+        findings += await check_model(model, ", ".join(dict.fromkeys(roles[name])))
+    return findings
 
 
 async def check_model(model: Model, roles: str) -> list[Finding]:

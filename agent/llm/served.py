@@ -1,18 +1,17 @@
-"""A model that a provider or a local server serves: what it is sent, and what is done when it fails."""
+"""A model that a provider or a local server serves: what is learnt about it, and what is done when it fails."""
 
-import hashlib
 import time
 from contextlib import nullcontext
-from typing import Any
 from urllib.parse import urlsplit
 
 from agent.config import Effort, Settings
-from agent.errors import AgentError, ContextOverflow, InputError, ModelError
+from agent.errors import AgentError, ContextOverflow, InputError, ModelError, ModelUnavailable
 from agent.events import ModelRetried, Replied, SignaturesRefused
 from agent.llm import constrained
+from agent.llm.arguments import arguments_for
 from agent.llm.billing import usage_of
 from agent.llm.failures import Failure, Kind
-from agent.llm.history import native_messages, signatures_refused
+from agent.llm.history import signatures_refused
 from agent.llm.model import Model, Request
 from agent.llm.pacing import one_ahead, with_retries
 from agent.llm.reasoning import has_anthropic_signature, settled
@@ -61,7 +60,7 @@ class ServedModel(Model):
         try:
             return await self.fallback.ask(request)
         except InputError as error:
-            raise ModelError(f"{self.name} failed, and so did its fallback. {error}") from error
+            raise ModelUnavailable(f"{self.name} failed, and so did its fallback. {error}") from error
 
     def _is_resting(self, request: Request) -> bool:
         """A conversation stays with the fallback, since each change of model loses the reasoning so far."""
@@ -106,7 +105,7 @@ class ServedModel(Model):
 
     async def _send(self, request: Request, as_json: bool) -> Completion:
         route, opened = self.route, request.opened
-        arguments = self._arguments(request, as_json)
+        arguments = arguments_for(request, route, self.effort, self.window, as_json) | self._key
         warms_cache = route.is_claude and not request.replies
 
         async def attempt() -> Completion:
@@ -118,41 +117,9 @@ class ServedModel(Model):
 
         return await with_retries(attempt, (route.provider, route.api_base), self.settings.model_retries, notify)
 
-    def _arguments(self, request: Request, as_json: bool) -> dict[str, Any]:
-        route = self.route
-        arguments: dict[str, Any] = {"model": route.target, "api_base": route.api_base, **self._key}
-        if as_json:
-            arguments["messages"] = constrained.constrained_messages(request)
-            arguments["response_format"] = constrained.response_format(request.tools, request.prose)
-        else:
-            arguments["messages"] = native_messages(request, route)
-            # The Responses API is strict unless told otherwise, and then fills in every optional argument.
-            loose = {"strict": False} if route.responses else {}
-            tools = [{"type": "function", "function": tool.definition | loose} for tool in request.tools]
-            arguments["tools"] = tools or None
-        # With a fixed thinking budget, Claude insists on a signed block in the turn before.
-        needs_signature = route.speaks_anthropic and not route.facts.get("supports_adaptive_thinking")
-        if self.effort and not (needs_signature and signatures_refused(request)):
-            arguments["reasoning_effort"] = self.effort
-            if not route.facts and route.provider == "openai":
-                # litellm cannot know what a server of the user's own takes.
-                arguments["allowed_openai_params"] = ["reasoning_effort"]
-        if route.responses:
-            arguments |= {"store": False, "include": ["reasoning.encrypted_content"]}
-        if route.responses or (route.provider == "openai" and not route.own_server):
-            shared = request.cache_key or request.opened.system
-            arguments["prompt_cache_key"] = hashlib.sha256(f"{request.opened.role} {shared}".encode()).hexdigest()[:32]
-        if route.provider == "anthropic":
-            # Claude may think for longer than an idle connection lasts.
-            arguments |= {"stream": True, "stream_options": {"include_usage": True}}
-        if route.provider == OLLAMA:
-            # Ollama would run with a few thousand tokens, and silently drop the start of a longer prompt.
-            arguments["num_ctx"] = self.window
-        return arguments
-
     def _error(self, failure: Failure) -> AgentError:
         # Once the model has answered, its name and key were right, and the run should wait instead of ending.
-        setup_error = ModelError if self._has_answered else InputError
+        setup_error = ModelUnavailable if self._has_answered else InputError
         match failure.kind:
             case Kind.TOO_LONG:
                 self.window = min(self.window, failure.window or self.window)
@@ -164,10 +131,10 @@ class ServedModel(Model):
                 fix = "Check --model and --api-base" if self.route.api_base else "Check the name given to --model"
                 return setup_error(f"{self.name} was not found: {failure}. {fix}.")
             case Kind.QUOTA:
-                return ModelError(f"The quota for {self.name} is spent: {failure}.")
+                return ModelUnavailable(f"The quota for {self.name} is spent: {failure}.")
             case Kind.PASSING:
                 place = f" at {urlsplit(self.route.api_base).netloc.rpartition('@')[2]}" if self.route.api_base else ""
-                return ModelError(f"{self.name}{place} is not answering: {failure}.")
+                return ModelUnavailable(f"{self.name}{place} is not answering: {failure}.")
         return ModelError(f"{self.name} refused the request: {failure}.")
 
 

@@ -41,6 +41,17 @@ async def test_each_fault_comes_with_its_fix(serve, answers, oks, said):
     assert said in repr(findings)
 
 
+async def test_a_model_that_is_also_the_fallback_is_named_with_all_its_roles(serve):
+    server = serve(Chat, lambda request: call("report", word="ready"))
+    shared = {"planner_model": "openai/other", "lite_model": "openai/other", "fallback_model": server.model}
+    findings = await check_models(settings(server).overridden(shared))
+    assert {finding.subject for finding in findings} == {
+        "model (planner, lite)",
+        "model (fallback, executor)",
+        "tool calls",
+    }
+
+
 def player(last_turn):
     """Picks a number in its reasoning. In the last turn it has only what the request holds."""
 

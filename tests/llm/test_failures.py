@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agent.errors import ContextOverflow, InputError, ModelError
+from agent.errors import ContextOverflow, InputError, ModelUnavailable
 from agent.events import ModelRetried, Replied
 from tests.llm.talk import Talk, work
 from tests.support.wires import Anthropic, Call, Chat, Gemini, Raw, Responses, call, in_order, refuse
@@ -43,7 +43,7 @@ async def test_agents_on_one_provider_back_off_together(serve):
 @every_wire
 async def test_an_outage_ends_with_the_providers_reason(serve, wire):
     server = serve(wire, in_order(refuse(503, "Down for repairs")))
-    with pytest.raises(ModelError, match=r"is not answering: Down for repairs\.$"):
+    with pytest.raises(ModelUnavailable, match=r"is not answering: Down for repairs\.$"):
         await Talk(server, model_retries=2).finish()
     assert len(server.requests) == 3
 
@@ -60,7 +60,7 @@ async def test_an_outage_ends_with_the_providers_reason(serve, wire):
 )
 async def test_a_spent_quota_is_not_retried(serve, wire, refusal):
     server = serve(wire, in_order(refusal))
-    with pytest.raises(ModelError, match=f"is spent: {refusal.body['error']['message']}"):
+    with pytest.raises(ModelUnavailable, match=f"is spent: {refusal.body['error']['message']}"):
         await Talk(server).finish()
     assert len(server.requests) == 1
 
@@ -77,7 +77,7 @@ async def test_a_wrong_key_or_name_is_bad_input_at_first_and_an_outage_later(ser
     with pytest.raises(InputError, match=rf"^[^\n{{]*: No such thing\. {fix}"):
         await talk.finish()
     talk = Talk(serve(wire, in_order(call("shell", command="ls"), refuse(status, "No such thing"))))
-    with pytest.raises(ModelError, match="No such thing"):
+    with pytest.raises(ModelUnavailable, match="No such thing"):
         await talk.finish()
 
 
@@ -139,5 +139,5 @@ async def test_a_fallback_that_fails_too_leaves_the_run_resumable(serve):
     def policy(request):
         return refuse(503, "Down") if request.model == "stand-in" else refuse(404, "No such model")
 
-    with pytest.raises(ModelError, match=r"so did its fallback.*No such model"):
+    with pytest.raises(ModelUnavailable, match=r"so did its fallback.*No such model"):
         await Talk(serve(Chat, policy), fallback_model="openai/spare", model_retries=0).finish()
