@@ -6,13 +6,14 @@ from agent.sandbox.images import build_image, default_image, image_id, remove_im
 from agent.sandbox.observation import observe, observe_output, observe_text
 from agent.sandbox.results import CommandResult, Completed, Output
 from agent.sandbox.sandbox import Sandbox
-from agent.sandbox.spec import SandboxSpec
+from agent.sandbox.spec import Progress, SandboxSpec
 
 __all__ = [
     "Channel",
     "CommandResult",
     "Completed",
     "Output",
+    "Progress",
     "Sandbox",
     "SandboxSpec",
     "build_image",

@@ -34,25 +34,9 @@ async def problem(*options: str) -> str | None:
         return "it runs on Linux only"
     if not (bwrap := shutil.which("bwrap")):
         return "it is not installed"
-    trial = await asyncio.create_subprocess_exec(
-        *(
-            bwrap,
-            *WALLS,
-            "--ro-bind",
-            "/usr",
-            "/usr",
-            *options,
-            *system_mounts(),
-            "--proc",
-            "/proc",
-            "/bin/sh",
-            "-c",
-            ":",
-        ),
-        stdin=DEVNULL,
-        stderr=PIPE,
-        env={},
-    )
+    mounts = ["--ro-bind", "/usr", "/usr", *options, *system_mounts(), "--proc", "/proc"]
+    argv = [bwrap, *WALLS, *mounts, "/bin/sh", "-c", ":"]
+    trial = await asyncio.create_subprocess_exec(*argv, stdin=DEVNULL, stderr=PIPE, env={})
     _, errors = await trial.communicate()
     return (" ".join(errors.decode(errors="replace").split()) or "it failed") if trial.returncode else None
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from agent.config import Backend, home
 from agent.errors import InputError, SandboxError
 from agent.sandbox import images
+from agent.sandbox.builds import Image
 from agent.sandbox.engine import Engine, EngineError, connect
 from agent.sandbox.launch import GuestFailed, guest_command
 from agent.sandbox.sandbox import Sandbox
@@ -117,7 +118,7 @@ async def find_kept(engine: Engine, name: str, progress: Progress) -> dict[str, 
         await asyncio.sleep(0.5)
 
 
-async def start_new(engine: Engine, image: images.Image, spec: SandboxSpec) -> Sandbox:
+async def start_new(engine: Engine, image: Image, spec: SandboxSpec) -> Sandbox:
     labels = {
         HOME_LABEL: str(home()),
         NAME_LABEL: spec.name,

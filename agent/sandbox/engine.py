@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from agent.errors import InputError, SandboxError
+from agent.sandbox.guest.tasks import Tasks
+from agent.sandbox.spec import Streams
 
 T = TypeVar("T")
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
 CHOSEN_BY = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "HOME")
 ANSWER_SECONDS = 15
@@ -46,7 +47,7 @@ class Engine:
             return api
 
         self.address = DEFAULT_ADDRESS
-        self._dialers: set[asyncio.Future[int]] = set()
+        self._dialers = Tasks()
         try:
             chosen: dict[str, Any] = dict(kwargs_from_env())
             if "base_url" not in chosen:
@@ -125,9 +126,7 @@ class Engine:
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
             )
-        dialer = asyncio.ensure_future(ssh.wait())
-        self._dialers.add(dialer)
-        dialer.add_done_callback(self._dialers.discard)
+        self._dialers.start(ssh.wait())
         return await asyncio.open_connection(sock=ours)
 
     def _tls_context(self) -> ssl.SSLContext | None:

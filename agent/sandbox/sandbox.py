@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from agent.errors import SandboxError, SandboxLost
+from agent.sandbox.guest.tasks import Tasks
 from agent.sandbox.guest.wire import LARGEST_TRANSFER, READY, Channel, Link, ProtocolError
 from agent.sandbox.launch import GuestFailed, guest_source
 from agent.sandbox.results import CommandResult, Completed, Output
@@ -34,10 +35,10 @@ class Sandbox:
         self.bin_dir = f"{machine.state_dir}/bin"
         self.variables: dict[str, str] = {}
         self._machine = machine
-        self._link = Link(machine.write, lambda channel: self._keep(self._accept(channel)), host=True)
+        self._link = Link(machine.write, lambda channel: self._tasks.start(self._accept(channel)), host=True)
         self._handlers: dict[str, Handler] = {}
         self._addresses: dict[str, str] = {}
-        self._tasks: set[asyncio.Future[None]] = set()
+        self._tasks = Tasks()
         self._stopping: asyncio.Future[None] | None = None
 
     @classmethod
@@ -151,7 +152,7 @@ class Sandbox:
     async def close(self) -> None:
         """Ends every process and keeps the disk."""
         self._lose("was closed")
-        others = self._tasks - {asyncio.current_task()}
+        others = self._tasks.running - {asyncio.current_task()}
         for task in others:
             task.cancel()
         self._stopping = self._stopping or asyncio.ensure_future(self._stop(others))
@@ -175,7 +176,7 @@ class Sandbox:
                     heard = heard[-len(READY) :] + data
         if READY not in heard:
             raise GuestFailed(" ".join(machine.errors.decode(errors="replace").split())[-400:] or "it did not answer")
-        self._keep(self._listen())
+        self._tasks.start(self._listen())
         limits = {"keeper": machine.keeper_of_limits, "memory_mb": spec.memory_mb, "processes": spec.processes}
         places: dict[str, Any] = {"repo_dir": self.repo_dir, "state_dir": self.state_dir}
         async with self._request("hello", "start", None, user=machine.user, limits=limits, **places) as channel:
@@ -202,11 +203,6 @@ class Sandbox:
             log.exception("A connection from the sandbox failed")
         finally:
             await channel.close()
-
-    def _keep(self, work: Awaitable[None]) -> None:
-        task = asyncio.ensure_future(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
     def _program(self, argv: Sequence[str], cwd: str | None, env: Env) -> dict[str, Any]:
         return {"argv": list(argv), "cwd": cwd, "env": {**self.variables, **(env or {})}}

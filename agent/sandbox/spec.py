@@ -1,5 +1,6 @@
 """What is asked of a back end, and what it hands back."""
 
+import asyncio
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from agent.config import Backend
 from agent.errors import InputError
 
 Progress = Callable[[str], None]
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 REPO_DIR = "/workspace"
 STATE_DIR = "/longleash"
 

@@ -106,9 +106,7 @@ class Mirror:
                     while chunk := await pack():
                         await channel.write(chunk)
                 await channel.write_eof()
-                answer = b""
-                while chunk := await channel.read():
-                    answer += chunk
+                answer = await channel.read_all()
             finally:
                 await channel.close()
             check("index-pack in the sandbox", not answer.endswith(b"stored\n"), answer)

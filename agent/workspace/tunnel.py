@@ -101,9 +101,7 @@ class Tunnel:
 
     async def serve(self, channel: "Channel") -> None:
         try:
-            service = b""
-            while not service.endswith(b"\n") and len(service) < 32 and (chunk := await channel.read()):
-                service += chunk  # Git's server speaks first, so nothing follows this line yet.
+            service = await channel.read_line(32)  # Git's server speaks first, so nothing follows this line yet.
             self.ledger.folder.mkdir(parents=True, exist_ok=True)
             if service == b"upload-pack\n":
                 await self._upload(channel)

@@ -97,6 +97,19 @@ class Workspace:
         async with self._lock:
             await self._mark([path for path in (await self._survey(commit)).left_out if path not in before.left_out])
 
+    async def mark_installed(self) -> None:
+        """What is untracked now stays through every restore, and is in no checkpoint."""
+        async with self._lock:
+            commit = (await self._mirror.git("rev-parse", "HEAD")).decode().strip()
+            survey = await self._survey(commit)
+            await survey.sort_out(self._mirror, commit)
+            await self._mark([*survey.new, *survey.left_out])
+
+    async def checkpoint(self, parent: str, message: str) -> Checkpoint:
+        """Commits the files on top of `parent`, and copies that to the host. HEAD, index and files stay as they are."""
+        async with self._lock:
+            return await self._mirror.needing([parent], lambda: self._checkpoint(parent, message))
+
     async def _check_out(self, commit: str, target: str) -> Survey:
         facts = self.origin.private.facts
         config = self._mirror.config(
@@ -112,24 +125,11 @@ class Workspace:
         output = await self._mirror.needing(needed, lambda: self._mirror.run("check_out", *arguments))
         return Survey.parse(output, facts.oversized)
 
-    async def mark_installed(self) -> None:
-        """What is untracked now stays through every restore, and is in no checkpoint."""
-        async with self._lock:
-            commit = (await self._mirror.git("rev-parse", "HEAD")).decode().strip()
-            survey = await self._survey(commit)
-            await survey.sort_out(self._mirror, commit)
-            await self._mark([*survey.new, *survey.left_out])
-
     async def _mark(self, paths: list[str]) -> None:
         # Bytecode is no dependency, and may outlive the source that it came from.
         if paths := [path for path in paths if not path.endswith("__pycache__/")]:
             folders = "".join(f"{as_pattern(path)}\n" for path in paths if path.endswith("/"))
             await self._mirror.run("mark_installed", folders, stdin=joined(f"i {path.rstrip('/')}" for path in paths))
-
-    async def checkpoint(self, parent: str, message: str) -> Checkpoint:
-        """Commits the files on top of `parent`, and copies that to the host. HEAD, index and files stay as they are."""
-        async with self._lock:
-            return await self._mirror.needing([parent], lambda: self._checkpoint(parent, message))
 
     async def _checkpoint(self, parent: str, message: str) -> Checkpoint:
         survey = await self._survey(parent)

@@ -8,7 +8,8 @@ from agent.errors import InputError
 from agent.runner.provision import cached_setups, remove_cached_setups
 from agent.runner.provision.inspection import Watcher
 from agent.sandbox import discard_sandbox, image_id, kept_sandboxes
-from agent.sandbox.images import default_dockerfile, tag_for
+from agent.sandbox.builds import tag_for
+from agent.sandbox.images import default_dockerfile
 from agent.sandbox.network.policy import judge_address
 from tests.network import servers
 from tests.support.repos import commit_files, make_repo

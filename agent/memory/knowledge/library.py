@@ -10,6 +10,7 @@ from agent.memory.knowledge.entries import NotEntries, Placed, read_entries
 from agent.memory.knowledge.words import fold
 from agent.memory.links import link_notice
 from agent.records import KnowledgeEntry
+from agent.workspace.paths import some
 
 SUFFIXES = (".yaml", ".yml")
 LARGEST_FOLDER = 10_000_000
@@ -79,8 +80,7 @@ class Shelf:
             elif path.stem.lower() != "readme":
                 others.append(path.name)
         if others:
-            names = ", ".join(others[:3]) + (f" and {len(others) - 3} more" if len(others) > 3 else "")
-            self.notices.append(f"Not read as knowledge, which is {self.name}/*.yaml: {names}.")
+            self.notices.append(f"Not read as knowledge, which is {self.name}/*.yaml: {some(others, 3)}.")
         if sum(path.stat().st_size for path in files) > LARGEST_FOLDER:
             raise InputError(f"{self.name} holds more than {LARGEST_FOLDER // 10**6} MB of YAML. {MOVE_IT}")
         return files

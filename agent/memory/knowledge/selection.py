@@ -10,6 +10,7 @@ from agent.memory.knowledge.globs import Paths
 from agent.memory.knowledge.mentions import named_paths, suggested_files
 from agent.memory.knowledge.words import Prose, fold, words
 from agent.records import KnowledgeEntry
+from agent.workspace.paths import some
 
 NAMED_LEFT_OUT = 5
 
@@ -34,9 +35,8 @@ class Selection:
         return ("".join(match.render() for match in self.matches) + self.omission()).rstrip()
 
     def omission(self) -> str:
-        keys = ", ".join(match.entry.key for match in self.left_out[:NAMED_LEFT_OUT])
-        more = len(self.left_out) - NAMED_LEFT_OUT
-        return keys and f"Knowledge left out for space: {keys}{f' and {more} more' if more > 0 else ''}."
+        keys = some((match.entry.key for match in self.left_out), NAMED_LEFT_OUT)
+        return keys and f"Knowledge left out for space: {keys}."
 
 
 class Subject:

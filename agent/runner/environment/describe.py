@@ -68,8 +68,7 @@ def author(repo: UserRepo, settings: Settings, key: str) -> Literal["user", "age
     """A flag that merely repeats the repo's value counts as the repo's, which errs on the side of asking."""
     for path in (repo.root / repo.subfolder / REPO_FILE, repo.root / REPO_FILE):
         values = read_toml(path) if stays_inside(path, repo.root) else {}
-        if key in values and getattr(Settings().overridden({key: values[key]}, str(path)), key) == getattr(
-            settings, key
-        ):
+        declared = Settings().overridden({key: values[key]}, str(path)) if key in values else None
+        if declared and getattr(declared, key) == getattr(settings, key):
             return "agent.toml"
     return "user"

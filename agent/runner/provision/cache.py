@@ -8,19 +8,19 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import AsyncFileLock, Timeout
 from pydantic import ValidationError
 
 from agent.config import SECONDS, home
 from agent.records import Record
 from agent.runner.provision.inspection import inspect
 from agent.runner.provision.inspector import GIT_HEAD
-from agent.sandbox import Sandbox, image_id, remove_image
+from agent.sandbox import Progress, Sandbox, image_id, remove_image
+from agent.sandbox.locks import one_at_a_time
 
 # What unpinned commands install changes, though nothing in the repo does.
 SHELF_LIFE = 14 * SECONDS["d"]
@@ -86,20 +86,10 @@ class SetupCache:
     def paths(self) -> list[str]:
         return [*self.files, GIT_HEAD]
 
-    @asynccontextmanager
-    async def lock(self, progress: Callable[[str], None]) -> AsyncIterator[None]:
+    def lock(self, progress: Progress) -> AbstractAsyncContextManager[None]:
         """Held while setup runs, so that others wait for its result."""
-        folder().mkdir(parents=True, exist_ok=True)
-        lock = AsyncFileLock(folder() / f"{self.key}.lock", run_in_executor=False)
-        try:
-            await lock.acquire(blocking=False)
-        except Timeout:
-            progress("Waiting for another run to finish the same setup")
-            await lock.acquire()
-        try:
-            yield
-        finally:
-            await lock.release()
+        news = "Waiting for another run to finish the same setup"
+        return one_at_a_time(folder() / f"{self.key}.lock", lambda: progress(news))
 
     async def find(self) -> str | None:
         for entry in read_entries(f"{self.key}-*.json").values():

@@ -1,17 +1,16 @@
 """Builds a repo's own Dockerfile."""
 
 import re
-from collections.abc import Callable
 
 from agent.records import Environment
-from agent.sandbox import build_image
+from agent.sandbox import Progress, build_image
 from agent.workspace import Origin
 
 USES_CONTEXT = re.compile(r"^\s*(COPY|ADD)\b|--mount", re.MULTILINE | re.IGNORECASE)
 
 
 async def image_of(
-    environment: Environment, origin: Origin, commit: str, progress: Callable[[str], None], *, network: bool
+    environment: Environment, origin: Origin, commit: str, progress: Progress, *, network: bool
 ) -> str | None:
     """None is the default image."""
     if environment.dockerfile is None:

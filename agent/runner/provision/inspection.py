@@ -39,8 +39,7 @@ class Watcher:
 
     async def finish(self) -> list[str]:
         await self._channel.write_eof()
-        while data := await self._channel.read():
-            self._reply += data
+        self._reply += await self._channel.read_all()
         try:
             return list(json.loads(self._reply))
         except ValueError:

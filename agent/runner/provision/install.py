@@ -1,18 +1,18 @@
 """Runs setup commands, and clears their secrets from what they wrote."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from agent.config import SECONDS
 from agent.errors import InputError
 from agent.masking import Masker, spellings
 from agent.records import Environment
 from agent.runner.provision.inspection import inspect
-from agent.sandbox import Sandbox, observe_output
+from agent.sandbox import Progress, Sandbox, observe_output
 from agent.sandbox.network import Network
+from agent.workspace.paths import some
 
 LONGEST_COMMAND = SECONDS["h"]
 SHOWN = 2000
-NAMED = 5
 
 
 async def run_setup(
@@ -21,7 +21,7 @@ async def run_setup(
     network: Network,
     secrets: Mapping[str, str],
     mask: Masker,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> list[str]:
     """Returns what makes the result incomplete. The sandbox is left with a wide network, so it must be restarted."""
     wide = network.for_setup()
@@ -66,7 +66,3 @@ async def scrub_secrets(sandbox: Sandbox, secrets: Mapping[str, str], since: int
         )
     written = [path for path in found["scrubbed"] if not path.startswith(f"{sandbox.state_dir}/out/")]
     return [mask(f"Setup wrote its secret into {some(written)}; it was blanked out there.")] if written else []
-
-
-def some(names: list[str]) -> str:
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")

@@ -12,12 +12,13 @@ from agent.records import Baseline, Environment
 from agent.runner.provision.cache import CACHED_AS, SetupCache, digest
 from agent.runner.provision.dockerfile import image_of
 from agent.runner.provision.inspection import Watcher, inspect
-from agent.runner.provision.install import run_setup, scrub_secrets, some
+from agent.runner.provision.install import run_setup, scrub_secrets
 from agent.runner.provision.services import start_services
 from agent.runner.provision.variables import set_variables
-from agent.sandbox import Sandbox, SandboxSpec, image_id, open_sandbox, resolve_backend
+from agent.sandbox import Progress, Sandbox, SandboxSpec, image_id, open_sandbox, resolve_backend
 from agent.sandbox.network import Network
 from agent.workspace import Origin, Workspace
+from agent.workspace.paths import some
 
 # Written last, so a disk without it was left half-made.
 FURNISHED = "furnished"
@@ -40,7 +41,7 @@ async def provision(
     baseline: Baseline,
     network: Network,
     *,
-    progress: Callable[[str], None],
+    progress: Progress,
     started: Callable[[], None],
 ) -> Provisioned:
     """Calls `started` as soon as the sandbox is known to work, which may be long before it is ready."""
@@ -56,7 +57,7 @@ class Provisioner:
     origin: Origin
     commit: str
     network: Network
-    progress: Callable[[str], None]
+    progress: Progress
     notices: list[str] = field(default_factory=list)
     sandbox: Sandbox = field(init=False)
     workspace: Workspace = field(init=False)

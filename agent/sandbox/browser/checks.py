@@ -37,9 +37,7 @@ class Request(BaseModel):
 
 async def serve_check(channel: Channel, chromium: Chromium, privacy: Privacy) -> tuple[int, str]:
     """The command's exit code and message."""
-    line = b""
-    while not line.endswith(b"\n") and len(line) < LARGEST_REQUEST and (data := await channel.read()):
-        line += data
+    line = await channel.read_line(LARGEST_REQUEST)
     try:
         request = Request.model_validate_json(line)
         check = PageCheck(await Window.open(chromium), privacy, request)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from typing import Any, Awaitable
+from typing import Any
 
 from . import edits
 from .commands import Command, Commands
@@ -19,6 +19,7 @@ from .limits import Limits
 from .pipes import Drain, Feed, Pipe, Tap
 from .processes import PR_SET_DUMPABLE, Child, Children, prctl
 from .settle import settle
+from .tasks import Tasks
 from .wire import LARGEST_TRANSFER, READY, WINDOW, Channel, Link, splice
 
 LONGEST_SOCKET_PATH = 100
@@ -28,10 +29,10 @@ class Guest:
     """Its public methods are the requests that the host can make."""
 
     def __init__(self, stream: asyncio.WriteTransport, wait_job_source: str) -> None:
-        self._link = Link(stream.write, lambda channel: self._keep(self._answer(channel)), host=False)
+        self._link = Link(stream.write, lambda channel: self._tasks.start(self._answer(channel)), host=False)
         self._wait_job_source = wait_job_source
         self._children = Children()
-        self._tasks: set[asyncio.Future[None]] = set()
+        self._tasks = Tasks()
         self._short_folder: str | None = None
 
     async def hello(self, channel: Channel, repo_dir: str, state_dir: str, user: str, limits: dict[str, Any]) -> None:
@@ -125,7 +126,7 @@ class Guest:
             await splice(connection, reader, writer)
 
         def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._keep(tunnel(reader, writer))
+            self._tasks.start(tunnel(reader, writer))
 
         if tcp:
             try:
@@ -167,11 +168,6 @@ class Guest:
         responding = asyncio.ensure_future(respond())
         await channel.wait_closed()
         responding.cancel()
-
-    def _keep(self, work: Awaitable[None]) -> None:
-        task = asyncio.ensure_future(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
     def _resolve(self, path: str | None) -> str:
         return os.path.join(self._commands.home_folder(), path or "")

@@ -51,6 +51,19 @@ class Channel:
             self._owed = 0
         return data
 
+    async def read_all(self) -> bytes:
+        data = bytearray()
+        while more := await self.read():
+            data += more
+        return bytes(data)
+
+    async def read_line(self, limit: int) -> bytes:
+        """For a peer that sends one line and then waits. Past `limit` bytes it gives up, with what it has."""
+        line = b""
+        while not line.endswith(b"\n") and len(line) < limit and (more := await self.read()):
+            line += more
+        return line
+
     async def write(self, data: bytes) -> None:
         """Waits while the other end is behind. Raises BrokenPipeError once either end has closed the channel."""
         rest = memoryview(data)

@@ -6,8 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from agent.sandbox import Channel, Sandbox, splice
+from agent.sandbox.guest.tasks import Tasks
 from agent.sandbox.network.hosts import Host
-from agent.sandbox.network.routes import Route, Streams
+from agent.sandbox.network.routes import Route
+from agent.sandbox.spec import Streams
 
 OWN_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 RELAY = """
@@ -25,7 +27,7 @@ for data in iter(lambda: server.recv(65536), b""):
     sys.stdout.buffer.flush()
 """
 
-_relays: set[asyncio.Task[None]] = set()
+_relays = Tasks()
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,7 @@ class RouteInside(Route):
 
     async def connect(self) -> Streams:
         ours, theirs = socket.socketpair()
-        task = asyncio.create_task(self._relay(*await asyncio.open_connection(sock=ours)))
-        _relays.add(task)
-        task.add_done_callback(_relays.discard)
+        _relays.start(self._relay(*await asyncio.open_connection(sock=ours)))
         return await asyncio.open_connection(sock=theirs)
 
     async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -13,8 +13,8 @@ import h11
 
 from agent.masking import spellings
 from agent.sandbox.network.hosts import WEB_PORTS, Address, Host
+from agent.sandbox.spec import Streams
 
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Headers = list[tuple[bytes, bytes]]
 
 SECONDS_AN_ADDRESS = 10
