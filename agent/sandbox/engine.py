@@ -6,6 +6,7 @@ import socket
 import ssl
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -53,6 +54,8 @@ class Engine:
             if "base_url" not in chosen:
                 chosen = {**ContextAPI.kwargs_from_context(environment=os.environ), **chosen}
             self.address = chosen.get("base_url") or DEFAULT_ADDRESS
+            if self.address.startswith("ssh://") and not find_spec("paramiko"):
+                raise InputError("An engine over ssh needs the extra `longleash[ssh]`. Install that.")
             with client(MINIMUM_DOCKER_API_VERSION, ANSWER_SECONDS) as first_contact:
                 self.api = client(first_contact.version(api_version=False)["ApiVersion"], REQUEST_SECONDS)
         except (DockerException, OSError, ValueError) as error:
