@@ -94,6 +94,11 @@ class Check(Record):
     def of_repo(self) -> bool:
         return self.source in ("declared", "detected")
 
+    @property
+    def runs_tests(self) -> bool:
+        """As far as is known."""
+        return self.kind not in ("lint", "types")
+
 
 class CheckResult(Record):
     check: Check

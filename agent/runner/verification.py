@@ -4,7 +4,7 @@ import re
 
 from agent import events
 from agent.records import Check, CheckResult, FileChange
-from agent.runner.checks import unusable
+from agent.runner.checks import judged, unusable
 from agent.runner.evidence import TEST_CONFIG, final_checks, is_test
 from agent.runner.repo_checks import bears_on
 from agent.runner.run import Run
@@ -14,7 +14,7 @@ SILENCES_TESTS = re.compile(r"skip|ignore|deselect|xfail|addopts|exclude|pytest_
 # Most edits to a manifest are about dependencies or versions.
 SHARED_MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json")
 ABOUT_TESTS = re.compile(r"test|jest|mocha|addopts|coverage|lint|mypy|ruff", re.IGNORECASE)
-NO_SUCH_TEST = re.compile(r"no tests ran|not found: |\d+ deselected in |has no attribute 'test", re.IGNORECASE)
+NO_SUCH_TEST = re.compile(r"(?im)^[= ]*(no tests ran|\d+ deselected\b)|has no attribute 'test")
 
 
 async def verify(run: Run) -> bool:
@@ -30,9 +30,9 @@ async def verify(run: Run) -> bool:
     if known and known.commit == state.head and [result.check for result in known.results] == checks:
         return False
     results = await run.checker.check_commit(checks, state.head)
-    passed = [result for result in results if result.passed and result.check.kind not in ("lint", "types")]
+    passed = [result for result in results if result.passed and result.check.runs_tests]
     changed_tests = [change.path for change in changes if await _changes_a_test(run, change, checks)]
-    failures = await _with_original_tests(run, results, changed_tests) if changed_tests and passed else None
+    failures = await _with_original_tests(run, results, changed_tests) if changed_tests else None
     run.log.record(
         events.Verified(
             commit=state.head,
@@ -82,20 +82,21 @@ async def _changes_a_test(run: Run, change: FileChange, checks: list[Check]) -> 
     return bool(ABOUT_TESTS.search(text))
 
 
-async def _with_original_tests(run: Run, results: list[CheckResult], changed_tests: list[str]) -> list[CheckResult]:
-    """The checks that were fine and fail once the original tests are put back."""
+async def _with_original_tests(run: Run, results: list[CheckResult], changed: list[str]) -> list[CheckResult] | None:
+    """The checks that get worse once the original tests are put back, or None if no check ran them."""
     state, origin = run.state, run.bench.origin
-    diff = (await origin.diff(state.baseline.commit, state.head, changed_tests)).decode(errors="replace")
-    added, there_before = (_test_names(diff, marks) for marks in ("+", "- "))
-    checks = [
-        result.check
-        for result in results
-        if not result.blocks and not set(re.findall(r"\w+", result.command)) & (added - there_before)
-    ]
-    restored = await origin.mix(state.head, state.baseline.commit, changed_tests)
-    outcomes = await run.checker.check_commit(checks, restored, _patience(results))
+    diff = (await origin.diff(state.baseline.commit, state.head, changed)).decode(errors="replace")
+    new_tests = _test_names(diff, "+") - _test_names(diff, "- ")
+    fine = {r.command: r for r in results if not r.blocks and not new_tests & set(re.findall(r"\w+", r.command))}
+    if not any(result.check.runs_tests for result in fine.values()):
+        return None
+    restored = await origin.mix(state.head, state.baseline.commit, changed)
+    outcomes = await run.checker.check_commit([r.check for r in fine.values()], restored, _patience(results))
     # A check that picks out a new test finds nothing to run here, which says nothing about the old ones.
-    return [r for r in outcomes if r.blocks and not (r.check.source != "user" and NO_SUCH_TEST.search(r.output))]
+    outcomes = [r for r in outcomes if r.check.source == "user" or not NO_SUCH_TEST.search(r.output)]
+    # Having failed before the run excuses no test here: it may be the very one that was skipped or deleted.
+    failures = [r for r in outcomes if (judged(r, fine[r.command]) if r.check.runs_tests else r).blocks]
+    return failures if failures or any(result.check.runs_tests for result in outcomes) else None
 
 
 def _test_names(diff: str, marks: str) -> set[str]:
