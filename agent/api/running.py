@@ -2,8 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,8 +85,12 @@ async def launch(
     )
     with owning(store, run_id, state_class(kind), attendant.watcher) as (log, _):
         create(log, kind, started, settings, *(events.Noticed(text=notice) for notice in remarks + notices), *first)
-    with _forgotten_if_refused(run_id):
+    try:
         return await _go_on(store.find(run_id), None, {}, attendant, plan_only=plan_only, detach=detach)
+    except InputError:
+        if not status(run_id).turns:
+            await _forget(run_id)
+        raise
 
 
 async def resume(
@@ -166,8 +169,11 @@ async def _take_up(
             if state.conclusion or isinstance(state, WorkflowState):
                 raise InputError(f"Run {row.id} has no open question. Send a message with `agent tell`.")
             accept(log, state, events.Answered(text=clean_ticket(answer, "The answer")), at_work=False)
-        if row.kind != WORKFLOW and state.conclusion and state.halted and state.halted.status in ("done", "failed"):
-            return result_of(state).model_copy(update={"strict": settings.strict})
+        if row.kind != WORKFLOW and state.conclusion:
+            if any(log.mask(check) not in state.settings.checks for check in settings.checks):
+                raise InputError(f"Run {row.id} has ended, so a new check would not run. Ask for it with `agent tell`.")
+            if state.halted and state.halted.status in ("done", "failed"):
+                return result_of(state).model_copy(update={"strict": settings.strict})
         if (settings := vetted(settings, workflow=row.kind == WORKFLOW)) != state.settings:
             configure(log, settings)
         result = None if detach else await _work(log, state, attendant, plan_only=plan_only)
@@ -205,15 +211,12 @@ def _read_script_again(log: RunLog, state: WorkflowState) -> None:
         log.record(script)
 
 
-@contextmanager
-def _forgotten_if_refused(run_id: str) -> Iterator[None]:
-    """A run that bad input or set-up kept from its first turn is not worth a line in `agent list`."""
-    try:
-        yield
-    except InputError:
-        if not status(run_id).turns:
-            store = open_store()
-            for each in [run_id, *(child.id for child in store.runs(run_id))]:
-                store.remove_run(each)
-                shutil.rmtree(store.folder(each), ignore_errors=True)
-        raise
+async def _forget(run_id: str) -> None:
+    """A run that bad input or set-up kept from its first turn leaves no disk, and no line in `agent list`."""
+    from agent.runner.workbench import discard_disks, disks_of
+
+    store = open_store()
+    for each in [run_id, *(child.id for child in store.runs(run_id))]:
+        await discard_disks(disks_of(state_of(each)))
+        store.remove_run(each)
+        shutil.rmtree(store.folder(each), ignore_errors=True)

@@ -25,6 +25,18 @@ INSTALLS = re.compile(
 )
 
 
+def disks_of(state: RunState) -> set[str]:
+    return {state.id, state.id + PROVISIONAL} if state.had_sandbox else set()
+
+
+async def discard_disks(names: set[str]) -> None:
+    """Empties the set."""
+    while names:
+        # An engine that does not answer must not cost the user their result. `agent clean` gets the rest.
+        with suppress(AgentError):
+            await discard_sandbox(names.pop())
+
+
 class Workbench:
     """The sandbox's disk holds a marker that names the task whose unfinished work is in the tree.
 
@@ -51,7 +63,7 @@ class Workbench:
         self._marker = ""
         self._untouched_at: str | None = None
         """The commit that the tree is known to be at, from a checkpoint until anyone next gets at it."""
-        self._disks = {state.id, state.id + PROVISIONAL} if state.had_sandbox else set()
+        self._disks = disks_of(state)
 
     async def equip(self, ground: Groundwork) -> None:
         """Setup gets the public network, so unless the user wrote it, it waits until they approve the plan."""
@@ -145,10 +157,7 @@ class Workbench:
 
     async def discard(self) -> None:
         await self.close()
-        while self._disks:
-            # An engine that does not answer must not cost the user their result. `agent clean` gets the rest.
-            with suppress(AgentError):
-                await discard_sandbox(self._disks.pop())
+        await discard_disks(self._disks)
 
     def new_browser(self, sandbox: Sandbox) -> Browser:
         return Browser(sandbox, self._log.store.folder(self._state.id) / "screenshots", self._log.mask, self._progress)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent.sandbox import kept_sandboxes
 from agent.store import open_store
 from tests.support.repos import write_files
 from tests.support.runs import cli, conclude, playing
@@ -47,6 +48,7 @@ async def test_refused_before_anything_is_spent(serve, case):
 
     assert_refused(cli("run", *arguments, "--yes", "--json", *served.flags, cwd=served.repo), words)
     assert served.requests == []
+    assert await kept_sandboxes() == []
 
 
 def test_no_key(repo):
