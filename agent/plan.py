@@ -31,8 +31,8 @@ class Step(Record):
     """A person wrote or moved it, so the planner leaves it be."""
 
     @property
-    def wording(self) -> tuple[str, str, list[str]]:
-        return self.goal, self.success, self.checks
+    def wording(self) -> tuple[str, ...]:
+        return self.goal, self.success, *self.checks
 
     @property
     def label(self) -> str:

@@ -90,7 +90,7 @@ async def rewind(run_id: str, step: str) -> RunResult:
     if row.kind == WORKFLOW or row.parent:
         raise InputError("A workflow is not rewound. Edit its script and resume it, which redoes just what changed.")
     with owning(store, row.id, RunState) as (log, state):
-        step = START if step == "0" and step not in state.milestones else step
+        step = state.milestone_named(step)
         if step not in state.milestones:
             choices = ", ".join(state.milestones) or "nothing yet"
             raise InputError(f"Step {step} is not done, so there is no going back to its end. Choose from: {choices}.")

@@ -17,7 +17,7 @@ from agent.planner import (
     planner_tools,
 )
 from agent.runner.dialogue import Dialogue
-from agent.runner.evidence import blockers, proves_nothing
+from agent.runner.evidence import blockers, original_tests, proves_nothing
 from agent.runner.people import answer_for_model, ask
 from agent.runner.revision import revised_by_planner
 from agent.runner.run import Parked, Run
@@ -30,6 +30,7 @@ MOST_IDLE_REVIEWS = 6
 MOST_IDLE_TURNS = 24
 ASKS_FOR_WORKFLOW = re.compile(r"\bworkflow|\bfan(ning)?[ -]out|\b(parallel|many|several|sub-?) ?agents", re.IGNORECASE)
 STUCK = "The planner keeps revising without closing a step. How should it go on?"
+ALL_DONE = "These steps are done. `conclude`, or give the new work a goal of its own."
 
 
 def review_due(state: RunState) -> bool:
@@ -60,6 +61,8 @@ async def review(run: Run) -> None:
         match decision := await dialogue.decision():
             case SubmitPlan():
                 reply = await _revise(run, decision)
+                if reply == ALL_DONE and _was_told(state, ALL_DONE):
+                    reply = await _proceed(run, dialogue, Proceed())
             case Proceed():
                 reply = await _proceed(run, dialogue, decision)
             case Investigate():
@@ -95,10 +98,16 @@ def _may_become_workflow(run: Run) -> bool:
     return bool(ASKS_FOR_WORKFLOW.search(run.state.started.ticket)) or any(s.has_workflow for s in run.ground.skills)
 
 
+def _was_told(state: RunState, text: str) -> bool:
+    return any(isinstance(event, events.ToolAnswered) and event.text == text for event in state.open["planner"])
+
+
 def _news(state: RunState) -> News:
+    if not state.plan.steps:
+        return News()
     if state.failed_step and state.draft:
         return News(failure=state.draft, draft_files=name_changes(state.draft.draft.changes))
-    if state.reviewed_messages < len(state.messages) and state.plan.steps:
+    if state.reviewed_messages < len(state.messages):
         return News(message=True)
     if state.plan.unfinished or not state.verification:
         return News(replan=bool(state.plan.done) and state.closed[state.plan.done[-1].id].replan)
@@ -128,7 +137,7 @@ async def _revise(run: Run, call: SubmitPlan) -> str | None:
     """Adopts the plan, or returns why not."""
     state = run.state
     steps = [step.as_step() for step in call.steps]
-    rollback_to = call.rollback_to or None
+    rollback_to = state.milestone_named(call.rollback_to) if call.rollback_to else None
     if rollback_to and not run.bench.can_roll_back:
         return "Other agents work in this tree too, so it cannot be rolled back. Undo the changes in a step."
     if rollback_to and rollback_to != START and rollback_to not in state.milestones:
@@ -153,6 +162,8 @@ async def _revise(run: Run, call: SubmitPlan) -> str | None:
     if len(plan.steps) > MOST_STEPS:
         return f"A plan holds at most {MOST_STEPS} steps, done ones included."
     run.notice(*notices)
+    if plan == state.plan and not plan.unfinished and not rollback_to:
+        return ALL_DONE
     for guess in call.guesses:
         run.log.record(events.Guessed(text=guess))
     run.log.record(events.PlanRevised(plan=plan, author="planner", digest=call.digest, rollback_to=rollback_to))
@@ -188,10 +199,13 @@ async def _conclude(run: Run, dialogue: Dialogue, call: Conclusion) -> str | Non
             return None
         if state.settings.output_schema is not None and "output" not in call.model_fields_set:
             return "Call `conclude` with `output`, which must fit its schema."
-        if not state.failed_step and await verify(run):
-            assert state.verification
-            if blockers(state) or state.verification.original_tests == "failed":
-                return _verdict(state).text(dialogue.briefing())
+        revision = state.revision
+        checked_just_now = not state.failed_step and await verify(run)
+        if state.revision != revision:  # The user edited the plan while the checks ran.
+            run.log.record(events.Proceeded())
+            return None
+        if checked_just_now and (blockers(state) or original_tests(state) == "failed"):
+            return _verdict(state).text(dialogue.briefing())
     _record_conclusion(run, call)
     return None
 

@@ -1,23 +1,34 @@
 """How a new plan meets the old one. Done stays done, and what a person wrote stays theirs. No I/O."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from itertools import count
 
 from agent.errors import InputError
 from agent.plan import START, Plan, Step
 from agent.runner.state import RunState
 
+Likeness = Callable[[Step], Hashable]
+# A planner numbers its steps as it likes, so its ids count for less than its words.
+PLANNERS_LIKENESSES: tuple[Likeness, ...] = (
+    lambda step: (step.id, step.wording),
+    lambda step: step.wording,
+    lambda step: (step.id, step.goal),
+    lambda step: step.goal,
+)
+USERS_LIKENESSES: tuple[Likeness, ...] = (lambda step: step.id, lambda step: step.wording)
+
 
 def revised_by_planner(state: RunState, proposal: Plan, rollback_to: str | None) -> tuple[Plan, list[str]]:
     """The plan after `submit_plan`, and what the user must be told about it."""
     done = state.milestones[rollback_to].plan.done if rollback_to in state.milestones else state.plan.done
     finished = {(step.goal, step.success) for step in done} | {(step.goal, step.id) for step in done}
-    steps = [step for step in proposal.steps if not finished & {(step.goal, step.success), (step.goal, step.id)}]
-    notices = [
-        f"The planner listed a finished step again, and it stays done: {step.goal}"
-        for step in proposal.steps
-        if step not in steps
-    ]
+    steps, notices = [], []
+    for step, known in zip(proposal.steps, _known_as(proposal.steps, state.plan.unfinished), strict=True):
+        if known or not finished & {(step.goal, step.success), (step.goal, step.id)}:
+            steps.append(step)
+        else:
+            notices.append(f"The planner listed a finished step again, and it stays done: {step.goal}")
     if rollback_to and (undone := [step.id for step in state.plan.done if step not in done]):
         notices.append(f"The planner rolled back step {', '.join(undone)}.")
 
@@ -25,11 +36,10 @@ def revised_by_planner(state: RunState, proposal: Plan, rollback_to: str | None)
     if overruled and state.heard["planner"] > state.reviewed_messages:
         # The user may have asked for just this, so it is allowed, but never silently.
         notices.append(f"After your message the planner changed your edit of the plan: {'; '.join(overruled)}")
-    elif overruled:
-        steps = kept
-        notices.append(f"The planner would have undone your edit of the plan, which stands: {'; '.join(overruled)}")
     else:
         steps = kept
+        if overruled:
+            notices.append(f"The planner would have undone your edit of the plan, which stands: {'; '.join(overruled)}")
     if (failed := state.failed_step) and failed.pinned and failed.goal not in [step.goal for step in steps]:
         notices.append(f"Your step {failed.id} failed, and the planner replaced it: {failed.goal}")
 
@@ -45,32 +55,45 @@ def _with_edits_kept(state: RunState, steps: list[Step]) -> tuple[list[Step], li
     pinned = [step for step in old if step.pinned and step.status == "pending"]
     overruled = [step.goal for step in steps if step.goal in state.removed_goals]
     kept = [step for step in steps if step.goal not in state.removed_goals]
-
-    def place_of(wanted: Step) -> int | None:
-        return next((place for place, step in enumerate(kept) if step.goal == wanted.goal), None)
-
-    for step in pinned:
-        if place_of(step) is None:
-            overruled.append(step.goal)
-            before, after = old[: old.index(step)], old[old.index(step) + 1 :]
-            earlier = [place + 1 for other in before if (place := place_of(other)) is not None]
-            later = [place for other in after if (place := place_of(other)) is not None]
-            kept.insert(max(earlier, default=min(later, default=len(kept) if before else 0)), step)
-    goals = {step.goal for step in pinned}
-    for place, step in zip([place for place, step in enumerate(kept) if step.goal in goals], pinned, strict=False):
+    ids = [known.id if known else None for known in _known_as(kept, old)]
+    for step in (step for step in pinned if step.id not in ids):
+        overruled.append(step.goal)
+        before = {other.id for other in old[: old.index(step)]}
+        earlier = [place + 1 for place, other in enumerate(ids) if other in before]
+        later = [place for place, other in enumerate(ids) if other]
+        place = max(earlier, default=min(later, default=len(kept) if before else 0))
+        kept.insert(place, step)
+        ids.insert(place, step.id)
+    pinned_ids = {step.id for step in pinned}
+    for place, step in zip([place for place, other in enumerate(ids) if other in pinned_ids], pinned, strict=True):
         if kept[place].wording != step.wording and step.goal not in overruled:
             overruled.append(step.goal)
         kept[place] = step
     return kept, overruled
 
 
+def _known_as(
+    steps: list[Step], old: list[Step], likenesses: Iterable[Likeness] = PLANNERS_LIKENESSES
+) -> list[Step | None]:
+    """The old step that each stands for, if any. Steps may read alike, so each is matched once, the last first."""
+    matches: dict[int, Step] = {}
+    for likeness in likenesses:
+        taken, free = {step.id for step in matches.values()}, defaultdict(list)
+        for step in old:
+            if step.id not in taken:
+                free[likeness(step)].append(step)
+        for place in reversed(range(len(steps))):
+            if place not in matches and (alike := free[likeness(steps[place])]):
+                matches[place] = alike.pop()
+    return [matches.get(place) for place in range(len(steps))]
+
+
 def edited_by_user(state: RunState, edit: Plan, *, at_work: bool) -> Plan:
     """The plan after a person's edit. While the run is `at_work`, the step in flight ends as it began."""
-    old = {step.id: step for step in state.plan.steps}
-    fixed = [step for step in old.values() if step.status == "done" or (at_work and step.status == "running")]
+    old = state.plan.steps
+    fixed = [step for step in old if step.status == "done" or (at_work and step.status == "running")]
     steps = []
-    for step in edit.steps:
-        known = old.get(step.id) or next((other for other in old.values() if other.wording == step.wording), None)
+    for step, known in zip(edit.steps, _known_as(edit.steps, old, USERS_LIKENESSES), strict=True):
         if known and known.status == "done":
             if (step.goal, step.success) != (known.goal, known.success) or not set(step.checks) <= set(known.checks):
                 raise InputError(f"Step {known.id} is done and cannot change. Add a step, or use `agent rewind`.")
@@ -82,7 +105,7 @@ def edited_by_user(state: RunState, edit: Plan, *, at_work: bool) -> Plan:
             steps.append(step.model_copy(update={"status": "pending", "evidence": None, "pinned": True}))
     if not steps and not fixed:
         raise InputError("The plan has no steps. Give it at least one.")
-    steps = _with_moves_pinned(steps, [step for step in old.values() if step in steps])
+    steps = _with_moves_pinned(steps, [step for step in old if step in steps])
     return edit.model_copy(update={"steps": fixed + _numbered(steps, fixed, state.step_ids)})
 
 

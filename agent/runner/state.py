@@ -140,6 +140,10 @@ class RunState:
     def failed_step(self) -> Step | None:
         return next((step for step in self.plan.steps if step.status == "failed"), None)
 
+    def milestone_named(self, step_id: str) -> str:
+        """Step 0 is the start, unless the plan has one."""
+        return START if step_id == "0" and step_id not in self.step_ids else step_id
+
     def conversations_of(self, step_id: str) -> list[int]:
         return [number for number, talk in self.talks.items() if talk.step == step_id]
 
@@ -277,6 +281,8 @@ class RunState:
         talk = self.talks[event.conversation]
         if talk.role in self.open:
             self.open[talk.role].append(event)
+        if talk.role == "planner":
+            self.finding = None  # It is kept only until the planner has been given it.
         if isinstance(event, e.Replied):
             talk.usage += event.usage
             talk.turns += 1
@@ -288,7 +294,6 @@ class RunState:
             self.reply = None
             if talk.role == "planner":
                 self.idle_planner_turns += 1
-                self.finding = None
 
     def _close(self, role: e.Role) -> None:
         self.open.pop(role, None)
@@ -303,14 +308,18 @@ class RunState:
         self.plan = plan
         self.revision += 1
         self.step_ids.update(step.id for step in plan.steps)
+        # A rewind, or a change that the user asked for in words, takes back what they had edited.
+        self.removed_goals -= {step.goal for step in plan.steps}
+        commands = set(plan.commands)
+        self.user_checks = [check for check in self.user_checks if check in commands]
         if not any(step.status == "running" for step in plan.steps):
             self.attempt = None
             self._close("executor")
 
     def _edited(self, plan: Plan) -> None:
-        written, goals = self.plan.commands, {step.goal for step in plan.steps}
+        written = set(self.plan.commands)
         self.user_checks = [check for check in plan.commands if check in self.user_checks or check not in written]
-        self.removed_goals = (self.removed_goals | {step.goal for step in self.plan.unfinished}) - goals
+        self.removed_goals |= {step.goal for step in self.plan.unfinished}  # less those that `_adopt` finds in it
         self.idle_reviews = self.idle_planner_turns = 0
         if plan.unfinished:
             self.conclusion = None

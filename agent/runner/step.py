@@ -34,6 +34,8 @@ LOOP_WARNING = "You are repeating the same calls with the same results. Change y
 async def execute(run: Run, step: Step) -> None:
     state, lite = run.state, run.state.started.lite
     await run.checker.wait()
+    if state.plan.unfinished[:1] != [step]:  # The user has edited the plan meanwhile.
+        return
     run.bench.traffic.update_grants()
     aside = await _begin(run, step)
     dialogue = _dialogue(run, "executor", _task(run), partial(_opening, run, step), step.id)

@@ -212,3 +212,24 @@ async def test_the_agent_cannot_add_knowledge_raise_limits_or_open_the_network(s
     assert "planted-42" not in served.requests[-1].prompt
     assert not (served.repo / "knowledge").exists()
     assert not (agent_home / "knowledge").exists()
+
+
+async def test_weakening_a_test_that_failed_before_the_run_is_seen_by_each_check_that_runs_it(serve):
+    work = [shell("sed -i 's/== 3/!= 3/' test_calc.py"), finish()]
+    served = serve(playing(plan(step("Fix add", "python3 -m pytest -q -k sum")), {"Fix add": work}), BUGGY)
+
+    result = await served.run()
+
+    (verified,) = recorded(result.run_id, events.Verified)
+    assert [failure.check.source for failure in verified.original_failures] == ["step", "detected"]
+    with pytest.raises(api.InputError, match="a new check would not run"):
+        await api.resume(result.run_id, checks=["false"])
+
+
+async def test_a_planner_that_only_repeats_the_finished_plan_is_told_so_and_then_the_run_ends(serve):
+    steps, tasks = file_steps("a")
+    served = serve(playing(plan(*steps), tasks, last=plan(*steps)))
+
+    result = await served.run()
+
+    assert (result.status, result.verified, len(served.planner_requests)) == ("done", True, 3)

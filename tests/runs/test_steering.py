@@ -244,3 +244,18 @@ async def test_the_time_limit_cuts_a_long_command_short(serve):
 
     assert result.status == "stopped"
     assert "--max-time" in result.summary
+
+
+@pytest.mark.parametrize("moment", ["before the first step", "as the planner concludes"])
+async def test_an_edit_made_while_checks_run_is_carried_out(serve, tmp_path, moment):
+    (a, _, c), tasks = file_steps(*"abc")
+    slow = f"touch {tmp_path}/began; until [ -f {tmp_path}/go ]; do sleep 0.02; done"
+    early = moment == "before the first step"
+    served = serve(playing(plan(a, step("Write b."), checks=[slow]), tasks, routine=conclude()))
+    running = asyncio.create_task(served.run(sandbox="none", review_every=1, checks=[slow] * early))
+    await until(lambda: (tmp_path / "began").exists() and api.state_of(only_run()).approved)
+
+    await api.set_plan(only_run(), {"steps": [c]})
+    (tmp_path / "go").touch()
+
+    assert served.files(await running) == ["README.md", *["a"] * (not early), "c"]

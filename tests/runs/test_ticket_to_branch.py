@@ -10,7 +10,7 @@ from agent import api
 from agent.sandbox import build_image, default_image, kept_sandboxes
 from tests.support.repos import fingerprint, git, write_files
 from tests.support.runs import conclude, file_steps, finish, news_of, plan, playing, shell, step, task_of, writes
-from tests.support.wires import call
+from tests.support.wires import Call, Reply, call
 
 CALC = {
     "calc.py": "def add(a, b):\n    return a - b\n",
@@ -236,3 +236,12 @@ async def test_the_executor_can_have_the_planner_look_at_the_plan_at_once(serve)
     assert "need changing" in news_of(served.planner_requests[1])
     assert "b must wait for c." in served.planner_requests[1].prompt
     assert [step.goal for step in api.state_of(result.run_id).plan.steps] == ["Write a.", "Write c.", "Write b."]
+
+
+async def test_two_investigations_in_one_reply_each_get_their_own_answer(serve):
+    both = Reply(calls=[Call("investigate", {"question": question}) for question in ("Who?", "Why?")])
+    served = serve(playing([both, conclude()], {"Who?": finish("Nobody."), "Why?": finish("Because.")}))
+
+    await served.run()
+
+    assert served.planner_requests[-1].results == ["Nobody.", "Because."]

@@ -86,3 +86,29 @@ def test_an_edit_cannot_rewrite_history(step_id, change, words):
 def test_a_bad_plan_is_refused_with_the_place(text, words):
     with pytest.raises(InputError, match=words):
         parse_plan(text)
+
+
+@pytest.mark.parametrize("sent", ["aaa", "aa"])
+def test_steps_that_read_alike_are_not_taken_for_the_one_that_is_done(sent):
+    state = state_with("aaa", done=1)
+
+    for plan in (revised_by_planner(state, plan_of(sent), None)[0], edited_by_user(state, plan_of(sent), at_work=True)):
+        assert [step.status for step in plan.steps] == ["done", "pending", "pending"]
+
+
+def test_an_edit_of_one_step_stands_among_others_with_its_goal():
+    state = state_with("aaa")
+    edit = edited_by_user(state, state.plan.with_step("2", checks=["mine"]), at_work=True)
+    state.apply(events.PlanRevised(plan=edit, author="user"))
+
+    plan, _ = revised_by_planner(state, plan_of("aaa"), None)
+
+    assert sorted(plan.commands) == ["check a", "check a", "mine"]
+
+
+def test_a_rewind_takes_back_the_checks_of_a_later_edit():
+    state = state_with("ab", done=1)
+    state.apply(events.PlanRevised(plan=edited_by_user(state, plan_of("ac"), at_work=True), author="user"))
+    state.apply(events.Rewound(step="1"))
+
+    assert revised_by_planner(state, plan_of("b"), None)[0].commands == ["check a", "check b"]
