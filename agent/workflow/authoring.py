@@ -91,7 +91,7 @@ async def _try_out(run: Run, script: ScriptRead) -> None:
     """Raises InputError with what went wrong. A script that goes on for long, or for many calls, has passed."""
     sandbox, registered, calls = await run.bench.show(run.state.baseline.commit, pristine=False), False, 0
     with suppress(TimeoutError):
-        async with asyncio.timeout(TRIAL_SECONDS), running(script, sandbox, run.state.started.subfolder) as link:
+        async with asyncio.timeout(TRIAL_SECONDS), running(script, sandbox, run.state.started) as link:
             async for message in link.messages():
                 registered = registered or "register" in message
                 if "call" in message:

@@ -9,14 +9,19 @@ from agent.runner.delivery import deliver_branch
 from agent.runner.places import repo_of
 from agent.runner.state import RunState
 from agent.store import RunLog, open_store
-from agent.workflow.events import BranchesDelivered, DeliveredBranch, Traces
+from agent.workflow.events import BranchesDelivered, DeliveredBranch, Request, Traces
 from agent.workflow.repos import OWN, origin_for
 from agent.workflow.state import Call, WorkflowState
 from agent.workspace import Origin, UserRepo
 from agent.workspace.delivery import list_branches
 from agent.workspace.git import Git
+from agent.workspace.private_repo import BASELINE_BRANCH
 
-LOOKS_AT_BRANCHES = re.compile(r"origin/|refs/remotes|FETCH_HEAD|branch (-\w*[ra]|--remotes|--all)|ls-remote|--all")
+TRUNKS = {BASELINE_BRANCH, "HEAD", "main", "master"}
+LISTS_BRANCHES = re.compile(
+    r"refs/remotes|FETCH_HEAD|ls-remote|for-each-ref|show-ref|"
+    r"\b(branch|log|rev-list|show-branch)( +[^\s;&|]+){0,8}? +--(all|remotes)\b|\bbranch( +-\S+){0,4}? +-\w*[ra]"
+)
 
 
 class Branches:
@@ -26,7 +31,13 @@ class Branches:
         self._state = state
         self._makers: dict[tuple[str, str], tuple[str, str]] = {}
         """For each repo and commit, the call that left a branch there, and the branch."""
+        self._left_at: dict[str, int] = {}
+        """For each branch, when the last call that left it ended."""
         self.newest = 0
+
+    def newest_named(self, request: Request) -> int:
+        names = _words(f"{request.prompt} {request.base or ''}") if self._left_at else ()
+        return max((self._left_at.get(name, 0) for name in names), default=0)
 
     async def clear(self) -> None:
         for repo in (OWN, *self._state.other_repos):
@@ -42,6 +53,7 @@ class Branches:
             if commit:
                 self.note(call, name, commit)
                 self.newest = max(self.newest, call.ended_at)
+                self._left_at[name] = max(self._left_at.get(name, 0), call.ended_at)
 
     def note(self, call: Call, name: str, commit: str) -> None:
         self._makers.setdefault((call.made.repo, commit), (call.id, name))
@@ -73,8 +85,13 @@ class Branches:
         """
         repo, origin = call.made.repo, origin_for(self._state, call.made.repo)
         ledger = origin.ledger(child.id)
+        replies = open_store().conversations(child.id, list(child.talks))
+        commands = " ".join(c.arguments for e in replies if isinstance(e, events.Replied) for c in e.calls)
+        commands = commands.replace("\\n", " ; ")
+        told = _words(child.started.ticket)
+        looked = looks_at_branches(commands, known={*told, *ledger.pushed})
         if not (offered := ledger.offered):
-            return [], False
+            return [], looked
         for other in self._state.current.values():
             if other.status == "running" and other is not call and other.made.repo == repo:
                 for name, commit in origin.ledger(other.id).pushed.items():
@@ -82,14 +99,18 @@ class Branches:
         seen = {commit: self._makers[repo, commit] for commit in offered if (repo, commit) in self._makers}
         tips = [child.head, *ledger.pushed.values()]
         history = set((await origin.private.git.text("rev-list", *tips, f"^{child.baseline.commit}")).split())
-        replies = open_store().conversations(child.id, list(child.talks))
-        commands = " ".join(c.arguments for e in replies if isinstance(e, events.Replied) for c in e.calls)
-        told, typed = _words(child.started.ticket), _words(commands.replace("\\n", " "))
+        named = told | _words(commands)
         others = {commit: maker for commit, maker in seen.items() if maker[0] != call.id}
-        used = [maker for commit, maker in others.items() if commit in history or {maker[1], commit} & (told | typed)]
-        if not used and LOOKS_AT_BRANCHES.search(commands):
-            used = list(others.values())
+        used = [maker for commit, maker in others.items() if commit in history or {maker[1], commit} & named]
+        if not used:
+            return sorted({maker for maker, _ in others.values() if looked}), looked
         return sorted({maker for maker, _ in used}), any(name not in told for _, name in used)
+
+
+def looks_at_branches(commands: str, known: set[str]) -> bool:
+    """Whether the commands go through `origin` for branches other than the `known`."""
+    reached = {name.rstrip(".") for name in re.findall(r"origin/([\w./-]*)", commands.replace("..", " "))}
+    return bool(reached - known - TRUNKS or LISTS_BRANCHES.search(commands))
 
 
 def _words(text: str) -> set[str]:
@@ -130,6 +151,8 @@ async def deliver_branches(log: RunLog, state: WorkflowState) -> None:
             delivered[name] = DeliveredBranch(branch=wanted, commit=commit)
         if delivered != state.branches.get(repo):
             log.record(BranchesDelivered(repo=repo, branches=delivered))
+    if not state.has_commits and not (state.conclusion and state.conclusion.status == "done"):
+        return  # A pass that broke off before it had any files must not take the last one's away.
     # Git cannot hold a branch and a folder of branches under one name.
     nested = any(kept.branch.startswith(f"{state.branch_name}/") for kept in state.ever_delivered.values())
     await deliver_branch(log, state, f"{state.branch_name}/workflow" if nested else None)

@@ -1,6 +1,7 @@
 """Runs the calls that the journal has no result for, within the workflow's limits, and records how each ends."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -34,6 +35,7 @@ class Children:
         self.budget = Budget(state, list(children_of(state.id).values()))
         self.questions = Questions(run, on_question)
         self._seats = Seats(state.settings.concurrency)
+        self._left_by_failures: dict[str, set[str]] = defaultdict(set)
         self.fleet: Fleet | None = None
         """The workers, if separate children run on other machines."""
 
@@ -59,7 +61,7 @@ class Children:
     async def bring_back(self, call: Call, traces: Traces) -> None:
         await self.branches.add(call, traces, bring_back=True)
         if traces.files:
-            await self.tree.bring_back(traces.commit, traces.files)
+            await self.tree.bring_back(traces.tree or traces.commit, traces.files)
             await self._commit_tree(call)
 
     async def _run_child(self, call: Call, request: Request, seat: Seat) -> RunState:
@@ -106,6 +108,8 @@ class Children:
     async def _record_end(self, call: Call, request: Request, child: RunState) -> None:
         assert child.halted
         traces, conclusion = self._traces(call, child), child.conclusion
+        if request.shared:
+            traces = await self._with_shared_files(call, traces)
         if traces.files:
             await self._commit_tree(call)
         if not conclusion and child.had_sandbox:
@@ -119,10 +123,15 @@ class Children:
             value = plain if request.output_schema is None else conclusion.output
             self._run.log.record(ended(status="done", value=value, verified=is_verified(child)))
         else:
-            self._run.log.record(
-                ended(status="failed", error=conclusion.summary if conclusion else child.halted.reason)
-            )
+            error = conclusion.summary if conclusion else child.halted.reason
+            self._run.log.record(ended(status="failed", error=error))
+            self._left_by_failures[call.made.key].update(traces.files)
         await self.branches.add(call, traces, bring_back=False)
+
+    async def _with_shared_files(self, call: Call, traces: Traces) -> Traces:
+        """A replay skips the failed attempts before a success, so their files count as the success's own."""
+        files = {*traces.files, *self.tree.files_of(call.id), *self._left_by_failures[call.made.key]}
+        return traces.model_copy(update={"files": sorted(files), "tree": await self.tree.settle()}) if files else traces
 
     async def _commit_tree(self, call: Call) -> None:
         await self.tree.commit(call.name)

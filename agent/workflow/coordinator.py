@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,11 +78,12 @@ class Coordinator:
         finally:
             tasks = [listening, *self._working.values()]
             for task in tasks:
-                task.cancel()
+                if not task.cancelling():  # A second time would cut short the child's delivery.
+                    task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _listen(self) -> Ending:
-        record = self._run.log.record
+        record, branches = self._run.log.record, self.children.branches
         async for message in self._link.messages():
             match message:
                 case {"idle": int(received)}:
@@ -91,7 +93,9 @@ class Coordinator:
                     self._idle_after = None
                     try:
                         request = checked_request(arguments, registered=self._state.metadata is not None)
-                        self._undecided[number] = Asked(number, request, self.children.branches.newest)
+                        self._undecided[number] = Asked(
+                            number, request, branches.newest, branches.newest_named(request)
+                        )
                     except InputError as error:
                         await self._link.reply(number, error=str(error), refused=True)
                 case {"cancel": int(number)}:
@@ -110,10 +114,14 @@ class Coordinator:
         raise AssertionError("the last message is always `ended`")
 
     async def _advance(self) -> None:
-        await self._decide(any_label=False)
+        while await self._decide(any_label=False):
+            pass  # A record that was claimed may be what another built on.
         # A record that does not stand yet may, once the results that came before it have been handed over.
-        if not self._due and not await self._decide(any_label=True):
-            for asked in list(self._undecided.values()):
+        if not self._due:
+            if await self._decide(any_label=True):
+                self._changed.set()
+                return
+            for asked in self._still_undecided():
                 await self._start_anew(asked)
         if self._due:
             await self._hand_over(*heapq.heappop(self._due)[1:])
@@ -123,17 +131,17 @@ class Coordinator:
     async def _decide(self, *, any_label: bool) -> bool:
         """Returns whether any call found its record."""
         claimed = False
-        for asked in list(self._undecided.values()):
+        for asked in self._still_undecided():
             if call := self._journal.claim(asked, any_label=any_label):
                 self._reuse(asked, call)
                 claimed = True
             elif not self._journal.may_have(asked):
                 await self._start_anew(asked)
-        if claimed and self._undecided:
-            await self._decide(any_label=False)
-        if claimed:
-            self._changed.set()
         return claimed
+
+    def _still_undecided(self) -> Iterator[Asked]:
+        """The script may cancel a call while an earlier one is being started."""
+        return (asked for asked in list(self._undecided.values()) if asked.number in self._undecided)
 
     def _reuse(self, asked: Asked, call: Call) -> None:
         self._run.log.record(events.CallReused(call=call.id, label=asked.request.label, phase=asked.request.phase))

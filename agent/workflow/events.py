@@ -101,7 +101,9 @@ class Traces(Record):
     """Where it left each branch that it made or moved; None if it deleted it."""
     commit: str = ""
     files: list[str] = []
-    """A shared call's own files, which `commit` holds."""
+    """A shared call's own files."""
+    tree: str = ""
+    """The shared tree when the call ended, if that is later than `commit`."""
 
 
 class CallEnded(Event):

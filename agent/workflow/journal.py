@@ -16,6 +16,8 @@ class Asked:
     request: Request
     newest_branch: int
     """When the last call that had left a branch by then had ended."""
+    newest_named: int = 0
+    """The same, among the branches that the request names."""
     key: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -30,6 +32,8 @@ class Journal:
         self._by_key: dict[str, dict[str, Call]] = defaultdict(dict)
         self._by_label: dict[tuple[str, str | None], dict[str, Call]] = defaultdict(dict)
         self._failed_at: dict[tuple[str, str | None], int] = {}
+        self._replayed_at: dict[str, int] = {}
+        """By key: when the latest of the successes that this pass has claimed was made."""
         self._first_new_shared: int | None = None
         for call in sorted(state.calls.values(), key=lambda call: (call.status != "done", call.last_use)):
             if call.status == "failed":
@@ -50,6 +54,8 @@ class Journal:
             candidates = (call for call in self._by_key[asked.key].values() if call.made_at > failed_at)
         if call := next((call for call in candidates if self._stands(call, asked)), None):
             del self._by_key[asked.key][call.id], self._by_label[asked.key, call.label][call.id]
+            if call.ended:
+                self._replayed_at[asked.key] = max(self._replayed_at.get(asked.key, 0), call.made_at)
         return call
 
     def starts_anew(self, asked: Asked) -> None:
@@ -60,13 +66,20 @@ class Journal:
         """A record is stale once anything that it built on, or would have, has been redone."""
         if call.made.shared and self._first_new_shared is not None and self._first_new_shared < asked.number:
             return False
-        if call.ended and call.ended.browsed and asked.newest_branch > call.ended_at:
+        if call.ended and call.ended_at < (asked.newest_branch if call.ended.browsed else asked.newest_named):
             return False
         built_on = call.built_on if call.ended else call.built_on + self._fetched_from(call)
-        return all(self._still_holds(self._state.calls[other]) for other in built_on)
+        others = (self._state.calls[other] for other in built_on)
+        return all(self._still_holds(other) for other in others if not self._was_retried(other, call))
+
+    def _was_retried(self, failed: Call, dependent: Call) -> bool:
+        """A failure whose retry stands is never run again, so what built on its branch stands too."""
+        if failed.status != "failed" or failed.made.shared:
+            return False
+        return failed.made.key == dependent.made.key or self._replayed_at.get(failed.made.key, 0) > failed.ended_at
 
     def _still_holds(self, call: Call) -> bool:
-        # A shared call that failed left nothing to build on, so the one before it is what counts.
+        # A shared call that failed is redone or stands as its retry, so the one before it is what counts.
         while call.made.shared and call.status == "failed":
             if not call.made.built_on:
                 return True

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from agent.events import RunStarted
 from agent.records import DEEPEST, nests_too_deeply
 from agent.sandbox import Channel, Sandbox
 from agent.workflow import primitives
@@ -50,14 +51,19 @@ def _parsed(line: bytearray) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def running(script: ScriptRead, sandbox: Sandbox, subfolder: str) -> AsyncIterator[ScriptLink]:
+async def running(script: ScriptRead, sandbox: Sandbox, started: RunStarted) -> AsyncIterator[ScriptLink]:
     program = f"{sandbox.state_dir}/workflow/primitives.py"
     await sandbox.write(program, Path(primitives.__file__).read_bytes())
     # A fixed seed keeps the order of a set of strings the same from one pass to the next.
     env = {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1"}
-    channel = await sandbox.spawn([sandbox.python, program], cwd=posixpath.join(sandbox.repo_dir, subfolder), env=env)
+    folder, path = posixpath.join(sandbox.repo_dir, started.subfolder), Path(script.path)
+    # A script that lies in the repo finds its neighbours in the copy.
+    file = posixpath.join(folder, path.name)
+    if path.is_absolute() and path.resolve().is_relative_to(started.repo):
+        file = posixpath.join(sandbox.repo_dir, path.resolve().relative_to(started.repo).as_posix())
+    channel = await sandbox.spawn([sandbox.python, program], cwd=folder, env=env)
     try:
-        await channel.write(json.dumps({"name": Path(script.path).name, "source": script.source}).encode() + b"\n")
+        await channel.write(json.dumps({"name": path.name, "file": file, "source": script.source}).encode() + b"\n")
         yield ScriptLink(channel)
     finally:
         await channel.close()

@@ -66,12 +66,12 @@ async def play(run: Run, state: WorkflowState, fleet: "Fleet | None") -> None:
     run.bench.traffic.update_grants()
     run.log.record(PassBegan())
     sandbox = await run.bench.enter("script")
-    async with running(state.script, sandbox, state.started.subfolder) as link:
+    async with running(state.script, sandbox, state.started) as link:
         coordinator = Coordinator(run, state, link)
         coordinator.children.fleet = fleet
         await coordinator.children.branches.clear()
         ending = await coordinator.play()
-    await coordinator.children.tree.commit("Changes by the workflow's script")
+    await coordinator.children.tree.finish()
     await conclude(run, state, ending)
     if ending.error is None:
         for call in [call for call in state.calls.values() if call.began and not call.ended]:

@@ -6,6 +6,7 @@ This one file is copied there, so it keeps to the standard library of Python 3.8
 from __future__ import annotations
 
 import asyncio
+import atexit
 import inspect
 import io
 import itertools
@@ -53,6 +54,7 @@ async def agent(
 ) -> dict[str, Any]:
     """Runs a whole agent. Returns a dict that fits `schema`, or else its `summary` and `branch`."""
     request = {name: value for name, value in locals().items() if value is not None}
+    request.update({name: str(request[name]) for name in ("phase", "label") if name in request})
     result: dict[str, Any] = await _host().ask(request)
     return result
 
@@ -160,17 +162,22 @@ class _Host:
             loop.call_soon(look, 0)
 
 
-class _Printed(io.TextIOBase):
+class _Printed(io.RawIOBase):
     """What a script prints goes to the workflow's log."""
 
     def __init__(self) -> None:
-        self.line = ""
+        self.line = bytearray()
 
-    def write(self, text: str) -> int:
-        *lines, self.line = (self.line + text).split("\n")
-        for line in lines:
-            log(line)
-        return len(text)
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.line += data
+        if b"\n" in data:
+            *lines, self.line = self.line.split(b"\n")
+            for line in lines:
+                log(line.decode(errors="replace"))
+        return len(data)
 
     def fileno(self) -> int:
         return 2
@@ -186,14 +193,15 @@ def _main() -> None:
     host = _Host.current = _Host()
     for descriptor in (0, 1):  # They belong to the host now, and the script's own programs must not get at them.
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-    printed = sys.stdout = sys.stderr = _Printed()
-    name, source = host.start["name"], host.start["source"]
+    printed: Any = _Printed()
+    sys.stdout = sys.stderr = io.TextIOWrapper(printed, "utf-8", "replace", write_through=True)
+    name, file, source = host.start["name"], host.start["file"], host.start["source"]
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     primitives, package, script = sys.modules["__main__"], types.ModuleType("agent"), types.ModuleType("__main__")
     package.__dict__.update(workflow=primitives, __path__=[])
-    script.__dict__.update({primitive: globals()[primitive] for primitive in __all__}, __file__=name)
+    script.__dict__.update({primitive: globals()[primitive] for primitive in __all__}, __file__=file)
     sys.modules.update({"agent": package, "agent.workflow": primitives, "__main__": script})
-    sys.argv[:], sys.path[0] = [name], os.getcwd()
+    sys.argv[:], sys.path[:1] = [file], [os.path.dirname(file), os.getcwd()]
     returned: list[Any] = [None]
     run = asyncio.run
 
@@ -209,17 +217,24 @@ def _main() -> None:
         error = f"The script exited with {stop.code!r}." if stop.code else None
     except BaseException as raised:
         error = _traceback(raised)
-    printed.write("\n" * bool(printed.line))
-    host.send(ended=error, output=_plain(returned[0]))
+    output = _plain(returned[0])
+    # As Python does when it exits. Files that the script left open are written out by this.
+    atexit._run_exitfuncs()
+    script.__dict__.clear()
+    printed.write(b"\n" * bool(printed.line))
+    host.send(ended=error, output=output)
     os._exit(0)
 
 
 def _traceback(error: BaseException) -> str:
     """Without the frames of this file and of asyncio, which the script's author did not write."""
     hidden = (__file__, os.path.dirname(asyncio.__file__))
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(hidden)]
-    lines = [*traceback.format_list(frames), *traceback.format_exception_only(type(error), error)]
-    return "".join(lines).rstrip()
+    whole = traceback.TracebackException.from_exception(error)
+    parts = [whole]
+    for part in parts:  # which grows by each one's causes, and by the members of a group
+        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(hidden)]
+        parts.extend(filter(None, [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or ())]))
+    return "".join(whole.format()).rstrip()
 
 
 def _plain(value: Any) -> Any:

@@ -44,7 +44,8 @@ def call_status(call: Call, child: RunResult | None, *, at_work: bool) -> Status
         return call.ended.status
     if child and child.question:
         return "waiting"
-    return "stopped" if not at_work else "running" if call.began else "queued"
+    cancelled = call.began and child and child.status == "stopped"
+    return "stopped" if cancelled or not at_work else "running" if call.began else "queued"
 
 
 def workflow_result(state: WorkflowState, *, owned: bool = True) -> WorkflowResult:

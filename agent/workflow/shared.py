@@ -2,6 +2,7 @@
 
 import asyncio
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -43,11 +44,14 @@ class SharedTree:
             self._snapshot = checkpoint.commit
             for change in checkpoint.changes:
                 name = posixpath.basename(change.path)
-                by_path = [other for other, command in self._at_work.items() if change.path in command]
-                naming = by_path or [other for other, command in self._at_work.items() if name in command]
+                by_path = [other for other, command in self._at_work.items() if names_file(command, change.path)]
+                naming = by_path or [other for other, command in self._at_work.items() if names_file(command, name)]
                 for owner in naming or ([child] if child else self._at_work):
                     self._files[owner].add(change.path)
             return self._snapshot
+
+    def files_of(self, child: str) -> set[str]:
+        return self._files[child]
 
     async def checkpoint(self, child: str, parent: str, message: str) -> Checkpoint:
         """The whole tree, with the child's own files as its changes."""
@@ -73,15 +77,22 @@ class SharedTree:
                     )
             self._snapshot = mixed
 
-    async def commit(self, message: str) -> Checkpoint:
+    async def commit(self, message: str) -> None:
         """Moves the workflow's own branch to the tree as it stands."""
-        state = self.run.state
         async with self._lock:
-            checkpoint = await self._checkpoint(state.head, message)
-            if checkpoint.commit != state.head:
-                self.run.log.record(TreeCommitted(commit=checkpoint.commit))
-                await self.run.bench.origin.set_branch(f"agent/{state.id}", checkpoint.commit)
-        return checkpoint
+            await self._move_branch((await self._checkpoint(self.run.state.head, message)).commit)
+
+    async def finish(self) -> None:
+        """A pass that ends with the files that were delivered before leaves the user's branch where it is."""
+        await self.commit("Changes by the workflow's script")
+        state = self.run.state
+        if state.delivered and not await self.run.bench.origin.changes(state.delivered.commit, state.head):
+            await self._move_branch(state.delivered.commit)
+
+    async def _move_branch(self, commit: str) -> None:
+        if commit != self.run.state.head:
+            self.run.log.record(TreeCommitted(commit=commit))
+            await self.run.bench.origin.set_branch(f"agent/{self.run.state.id}", commit)
 
     async def _checkpoint(self, parent: str, message: str) -> Checkpoint:
         return await (await self.run.bench.ready()).workspace.checkpoint(parent, self.run.log.mask(message))
@@ -136,6 +147,10 @@ class SharedWorkbench(Workbench):
             with suppress(SandboxError):
                 await self._shared_browser.close()
         await super().close()
+
+
+def names_file(command: str, path: str) -> bool:
+    return path in command and re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", command) is not None
 
 
 def _is_step(task: str) -> bool:

@@ -166,3 +166,50 @@ async def test_with_random_delays_failures_and_kills_no_finished_call_runs_again
     assert kills >= 3
     assert process.json["log"] == [str([f"after item {n}" for n in range(10)])]
     assert len(process.json["branches"]) == 2
+
+
+async def test_a_retry_keeps_what_its_failed_attempt_left_and_is_not_paid_again(serve):
+    tried = set()
+
+    def policy(request):
+        if request.results and ticket_of(request) not in tried:
+            tried.add(ticket_of(request))
+            return conclude("No.", "failed")
+        return obedient(request)
+
+    served = serve(policy)
+    body = """
+        async def twice(prompt, **more):
+            try:
+                return await lite(prompt, **more)
+            except WorkflowAgentError:
+                return await lite(prompt, **more)
+        push = "$ echo 1 > a; git add a; git commit -qm a; git push -qf origin HEAD:refs/heads/fix/a"
+        await asyncio.gather(twice("$ echo 1 > kept", vm_mode="shared"), twice(push))
+        log(open("kept").read())
+    """
+
+    first = await run_script(served, body)
+    delivered = git(served.repo, "rev-parse", f"agent/{first.run_id}")
+    second, asked = await rerun(served, first)
+    assert (second.status, second.log, asked) == ("done", ["1\n"], [])
+    broken, _ = await rerun(served, first, "raise KeyError")
+
+    assert broken.status == "failed"
+    assert git(served.repo, "rev-parse", f"agent/{first.run_id}") == delivered
+
+
+async def test_a_call_that_missed_a_branch_is_stale_once_it_is_there_and_a_bystander_is_not(serve):
+    failing = {"$ echo 1 > a; git add a; git commit -qm a; git push -q origin HEAD:refs/heads/fix/a"}
+    served = serve(delayed({}, failing))
+    body = f"""
+        await parallel([lambda: lite({min(failing)!r})])
+        await asyncio.gather(lite("Is fix/a there?"), lite("$ git fetch -q; git branch -r"))
+        await lite("$ git add --all")
+    """
+
+    first = await run_script(served, body)
+    failing.clear()
+    _, asked = await rerun(served, first)
+
+    assert [prompt[:8] for prompt in asked] == ["$ echo 1", "$ git fe", "Is fix/a"]
