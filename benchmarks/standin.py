@@ -73,19 +73,20 @@ def stand_in(player: Player) -> Iterator[StandIn]:
     """The player is pickled, and keeps its state in the server's process."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(player, theirs), daemon=True)
+    process = context.Process(target=_serve, args=(theirs,), daemon=True)
     process.start()
     theirs.close()
     try:
+        ours.send(player)  # As an argument, a large one would block for ever if the process died in its imports.
         yield StandIn(f"http://127.0.0.1:{ours.recv()}/v1", ours)
     finally:
         process.kill()
         process.join()
 
 
-def _serve(player: Player, control: Connection) -> None:
+def _serve(control: Connection) -> None:
     tokens_of("Loads the vocabulary before anything is timed.")
-    server = _Server(player)
+    server = _Server(control.recv())
     threading.Thread(target=server.serve_forever, daemon=True).start()
     control.send(server.server_port)
     while True:
