@@ -15,7 +15,6 @@ LINES = 80
 LOG_BYTES = 40_000
 LOGS = 10
 TICKET = "Go through the modules under src/ and the test runs, and find where errors are handled inconsistently."
-DOCUMENTED = ("base64", "gettext", "calendar", "csv", "fnmatch", "glob", "gzip", "heapq", "shlex", "textwrap")
 
 
 @dataclass(frozen=True)
@@ -97,6 +96,9 @@ class Audit(unittest.TestCase):
     def test_count(self):
         print(f"audited_{sum(text.count('# audited') for text in TEXTS.values())}_functions")
 """
+
+
+DOCUMENTED = ("base64", "gettext", "calendar", "csv", "fnmatch", "glob", "gzip", "heapq", "shlex", "textwrap")
 
 
 def browsing(turns: int) -> Job:
