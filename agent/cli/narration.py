@@ -8,7 +8,7 @@ from agent.cli.outcome import plan_text
 from agent.memory.working import call_text
 from agent.records import CheckResult
 from agent.runner import figures
-from agent.runner.state import RunState, name_changes
+from agent.runner.state import RunState
 from agent.runner.ticket import title_of
 from agent.workflow import events as w
 from agent.workflow.state import WorkflowState
@@ -118,7 +118,7 @@ def _work(state: RunState, event: e.Event) -> Iterator[Line]:
             yield from map(_check, event.results)
         case e.StepClosed():
             step = state.plan.step(event.step)
-            changed = name_changes(event.checkpoint.changes) or "no changes"
+            changed = figures.name_changes(event.checkpoint.changes) or "no changes"
             yield Line(f"  {step and step.label}: {changed} · {figures.spending(state.usage)} so far", "green")
         case e.StepFailed():
             yield Line(f"  failed: {event.reason}", "red")

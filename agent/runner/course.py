@@ -9,7 +9,6 @@ from typing import Any
 from agent import events
 from agent.errors import AgentError, GitError, InputError, ModelUnavailable, SandboxLost, StoreError
 from agent.runner.checker import Checker
-from agent.runner.inbox import read_inbox
 from agent.runner.limits import check_time
 from agent.runner.ownership import record_halt
 from agent.runner.result import RunResult
@@ -60,7 +59,7 @@ class Course:
         work = asyncio.create_task(self._outliving_sandboxes(run))
         try:
             while not (await asyncio.wait([work], timeout=WATCH_SECONDS))[0]:
-                read_inbox(run)
+                run.read_inbox()
                 check_time(run)
             work.result()
         finally:

@@ -11,7 +11,6 @@ from agent.llm import Conversation, Model, Tool
 from agent.memory.briefing import Briefing
 from agent.memory.layers import Opening, Shares
 from agent.memory.working import hand_over_note
-from agent.runner.inbox import read_inbox
 from agent.runner.limits import check_limits
 from agent.runner.people import ask_about_hosts
 from agent.runner.run import Parked, Run
@@ -111,7 +110,7 @@ class Dialogue:
         self._refused_size = None
 
     def _mind_the_run(self) -> None:
-        read_inbox(self.run)
+        self.run.read_inbox()
         check_limits(self.run)
 
     async def _pass_on_news(self, conversation: Conversation) -> None:

@@ -45,8 +45,7 @@ def is_test(path: str, checks: list[Check]) -> bool:
 
 
 def final_results(state: RunState) -> list[CheckResult]:
-    verification = state.verification
-    return verification.results if verification and verification.commit == state.head else []
+    return state.verification.results if state.verification else []
 
 
 def blockers(state: RunState) -> list[CheckResult]:
@@ -69,8 +68,7 @@ def is_verified(state: RunState) -> bool:
 
 
 def original_tests(state: RunState) -> OriginalTests:
-    verification = state.verification
-    return verification.original_tests if verification and verification.commit == state.head else "not_run"
+    return state.verification.original_tests if state.verification else "not_run"
 
 
 def proves_nothing(state: RunState) -> bool:

@@ -1,7 +1,9 @@
-"""Figures as people read them."""
+"""Figures and changes as people read them."""
 
 from agent.config import Settings
-from agent.records import Usage
+from agent.records import CheckResult, FileChange, Usage
+
+NAMED_FILES = 12
 
 
 def duration(seconds: float) -> str:
@@ -36,3 +38,17 @@ def spending(usage: Usage) -> str:
 
 def limits(settings: Settings) -> str:
     return f"${settings.max_cost:g}, {settings.max_turns} turns, {duration(settings.max_time)}"
+
+
+def name_changes(changes: list[FileChange]) -> str:
+    marks = {"added": " (new)", "deleted": " (deleted)", "changed": ""}
+    more = f" and {len(changes) - NAMED_FILES} more" if len(changes) > NAMED_FILES else ""
+    return ", ".join(change.path + marks[change.kind] for change in changes[:NAMED_FILES]) + more
+
+
+def step_facts(changes: list[FileChange], results: list[CheckResult], transcript: str) -> str:
+    """What the harness adds to a step's summary."""
+    passed = sum(result.passed for result in results)
+    checks = f"checks passed: {passed}" if passed else "unchecked"
+    changed = f"changed {name_changes(changes)}" if changes else ""
+    return f"[{'; '.join(filter(None, [transcript, changed, checks]))}]"

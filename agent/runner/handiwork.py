@@ -7,8 +7,8 @@ from agent.errors import InputError
 from agent.plan import Step
 from agent.records import Checkpoint, FileChange, Record
 from agent.runner.delivery import deliver_branch
+from agent.runner.figures import name_changes
 from agent.runner.run import Run
-from agent.runner.state import name_changes
 from agent.sandbox import Sandbox
 from agent.store import Store
 
@@ -33,8 +33,7 @@ async def hand_over(run: Run) -> Sandbox:
     state, bench = run.state, run.bench
     if (visit := _open_visit(run)) and await bench.holds(visit.task):
         return await bench.enter(visit.task)
-    step_task = f"step-{state.attempts}"
-    task = step_task if state.attempt and await bench.holds(step_task) else OWN_TASK
+    task = state.step_task if state.attempt and await bench.holds(state.step_task) else OWN_TASK
     visit = Visit(task=task, found=(await bench.checkpoint(task, "The files before a shell")).commit)
     draft = visit_file(run.log.store, state.id).with_suffix(".draft")
     draft.write_text(visit.model_dump_json(), encoding="utf-8")

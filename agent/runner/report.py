@@ -11,16 +11,15 @@ from agent.runner.checks import unusable
 from agent.runner.evidence import dropped_checks, final_results, proves_nothing, retired
 from agent.runner.markdown import cell, code, fenced, some, verdict
 from agent.runner.result import RunResult
-from agent.runner.state import RunState, name_changes
+from agent.runner.state import RunState
 from agent.runner.ticket import title_of
 from agent.runner.usage import usage_by_role
 from agent.templates import render
 
 
 def report(state: RunState, result: RunResult) -> str:
-    verification = state.verification if state.verification and state.verification.commit == state.head else None
+    verification = state.verification
     models = state.prepared.models if state.prepared else {}
-
     screenshots = f"runs/{state.id}/screenshots"
 
     def on_old_source(checked: CheckResult) -> str:
@@ -39,7 +38,7 @@ def report(state: RunState, result: RunResult) -> str:
         verdict=verdict(result),
         verification=verification,
         results=final_results(state),
-        proves_nothing=verification is not None and proves_nothing(state),
+        proves_nothing=proves_nothing(state),
         could_not_run=[command for command, before in state.before.items() if unusable(before)],
         dropped=dropped_checks(state),
         untracked=state.baseline.untracked if state.taken else [],
@@ -61,7 +60,7 @@ def report(state: RunState, result: RunResult) -> str:
         fenced=fenced,
         some=some,
         source=_source,
-        files=name_changes,
+        files=figures.name_changes,
         line=lambda goal: title_of(goal, 200),
     )
     return text + "\n"

@@ -18,10 +18,11 @@ from agent.planner import (
 )
 from agent.runner.dialogue import Dialogue
 from agent.runner.evidence import blockers, original_tests, proves_nothing
+from agent.runner.figures import name_changes
 from agent.runner.people import answer_for_model, ask
 from agent.runner.revision import revised_by_planner
 from agent.runner.run import Parked, Run
-from agent.runner.state import RunState, name_changes
+from agent.runner.state import RunState
 from agent.runner.step import investigate
 from agent.runner.verification import verify
 from agent.sandbox.network import check_host

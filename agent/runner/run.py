@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from agent.events import Asked, Event, Noticed, Status
+from agent.events import Asked, Event, Noticed, Status, StopRequested
 from agent.llm import Models, Tool
 from agent.memory.briefing import Briefing
 from agent.memory.knowledge import select_knowledge
@@ -14,6 +14,7 @@ from agent.runner.brief import brief
 from agent.runner.checker import Checker
 from agent.runner.groundwork import Groundwork
 from agent.runner.ownership import Watcher
+from agent.runner.requests import accept_posted
 from agent.runner.state import RunState
 from agent.runner.workbench import Workbench
 from agent.store import RunLog
@@ -67,6 +68,14 @@ class Run:
         for text in texts:
             if text not in self.state.notices:
                 self.log.record(Noticed(text=text))
+
+    def read_inbox(self) -> None:
+        """Takes what other processes have asked of the run."""
+        if requests := accept_posted(self.log, self.state, at_work=True):
+            self.request_accepted.set()
+            self.bench.traffic.update_grants()
+        if any(isinstance(request, StopRequested) for request in requests):
+            raise Parked("stopped", "Stopped on request.")
 
     def briefing(self, shares: Shares, hand_over: str) -> Briefing:
         state = self.state

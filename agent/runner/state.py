@@ -8,9 +8,8 @@ from agent import events as e
 from agent.config import Settings
 from agent.memory.recollection import Memory, Summary
 from agent.plan import START, Plan, Step
-from agent.records import Baseline, CheckResult, FileChange, Usage
-
-NAMED_FILES = 12
+from agent.records import Baseline, CheckResult, Usage
+from agent.runner.figures import step_facts
 
 
 class Milestone(NamedTuple):
@@ -67,6 +66,7 @@ class RunState:
 
         self.head = ""
         self.draft: e.StepFailed | None = None
+        """The failure whose files are still in the tree."""
         self.memory = Memory()
         self.attempt: Attempt | None = None
         self.attempts = 0
@@ -77,6 +77,7 @@ class RunState:
         self.stumbled = False
         self.guesses: list[str] = []
         self.before: dict[str, CheckResult] = {}
+        """How each command went on the baseline."""
 
         self.talks: dict[int, Talk] = {}
         self.open: dict[e.Role, list[e.ConversationEvent]] = {}
@@ -87,9 +88,11 @@ class RunState:
 
         self.messages: list[str] = []
         self.heard: dict[e.Role, int] = {"planner": 0, "executor": 0, "investigator": 0}
+        """How many of the messages each role has been given."""
         self.reviewed_messages = 0
         self.question: e.Asked | None = None
         self.reply: tuple[str, str] | None = None
+        """A question and its answer, until a model has seen them."""
         self.finding: e.Investigated | None = None
         self.steps_since_review = 0
         self.idle_reviews = 0
@@ -102,6 +105,7 @@ class RunState:
         self.refused: set[str] = set()
 
         self.verification: e.Verified | None = None
+        """Of `head`, and since the last step: even one that changes no file may install what a check needs."""
         self.conclusion: e.Concluded | None = None
         self.pull_request: str | None = None
         self.delivering: str | None = None
@@ -140,6 +144,11 @@ class RunState:
     def failed_step(self) -> Step | None:
         return next((step for step in self.plan.steps if step.status == "failed"), None)
 
+    @property
+    def step_task(self) -> str:
+        """The name under which the sandbox holds the latest attempt's files."""
+        return f"step-{self.attempts}"
+
     def milestone_named(self, step_id: str) -> str:
         """Step 0 is the start, unless the plan has one."""
         return START if step_id == "0" and step_id not in self.step_ids else step_id
@@ -164,7 +173,7 @@ class RunState:
             case e.Resumed():
                 self.halted = None
             case e.BaselineTaken():
-                self.taken, self.head, self.before = event, event.baseline.commit, {}
+                self.taken, self.head, self.before, self.verification = event, event.baseline.commit, {}, None
             case e.Prepared():
                 self.prepared = event
             case e.SandboxOpening():
@@ -261,6 +270,8 @@ class RunState:
                     self._add_message(f"Asked: {asked.question}\nAnswered: {event.text}")
             case e.Told():
                 self._add_message(event.text)
+                if self.conclusion and self.conclusion.status == "failed":
+                    self.verification = None  # The user may have mended the cause.
                 self.conclusion = None
             case e.Relayed():
                 self.heard[event.role] = len(self.messages)
@@ -347,9 +358,9 @@ class RunState:
         added = [result.command for result in results if result.check.source == "executor"]
         evidence = "checked" if any(result.passed for result in results) else "unchecked"
         self.plan = self.plan.with_step(step.id, status="done", checks=step.checks + added, evidence=evidence)
-        facts = _facts(event.checkpoint.changes, results, event.transcript)
+        facts = step_facts(event.checkpoint.changes, results, event.transcript)
         self.memory = self.memory.with_summary(Summary(f"Step {step.id}, {step.goal}", event.summary, facts))
-        self.head, self.attempt, self.draft = event.checkpoint.commit, None, None
+        self.head, self.attempt, self.draft, self.verification = event.checkpoint.commit, None, None, None
         self.closed[step.id] = event
         self.milestones[step.id] = Milestone(self.head, self.plan, self.memory)
         self.steps_since_review += self.settings.review_every if event.replan else 1
@@ -362,16 +373,3 @@ class RunState:
         self.closed = {step.id: self.closed[step.id] for step in milestone.plan.done}
         self.milestones = {key: kept for key, kept in self.milestones.items() if key == START or key in self.closed}
         return milestone
-
-
-def name_changes(changes: list[FileChange]) -> str:
-    marks = {"added": " (new)", "deleted": " (deleted)", "changed": ""}
-    more = f" and {len(changes) - NAMED_FILES} more" if len(changes) > NAMED_FILES else ""
-    return ", ".join(change.path + marks[change.kind] for change in changes[:NAMED_FILES]) + more
-
-
-def _facts(changes: list[FileChange], results: list[CheckResult], transcript: str) -> str:
-    passed = sum(result.passed for result in results)
-    checks = f"checks passed: {passed}" if passed else "unchecked"
-    changed = f"changed {name_changes(changes)}" if changes else ""
-    return f"[{'; '.join(filter(None, [transcript, changed, checks]))}]"

@@ -16,10 +16,10 @@ from agent.plan import Step
 from agent.records import Check, Checkpoint
 from agent.runner.checks import describe_baseline, describe_failures
 from agent.runner.dialogue import Dialogue
+from agent.runner.figures import name_changes
 from agent.runner.people import answer_for_model
 from agent.runner.repo_checks import bears_on
 from agent.runner.run import Run
-from agent.runner.state import name_changes
 from agent.runner.ticket import title_of
 
 TRIES = 3
@@ -38,7 +38,7 @@ async def execute(run: Run, step: Step) -> None:
         return
     run.bench.traffic.update_grants()
     aside = await _begin(run, step)
-    dialogue = _dialogue(run, "executor", _task(run), partial(_opening, run, step), step.id)
+    dialogue = _dialogue(run, "executor", state.step_task, partial(_opening, run, step), step.id)
     dialogue.aside = aside
     while state.attempt:
         decision = await _finish(run, dialogue)
@@ -73,17 +73,13 @@ async def _begin(run: Run, step: Step) -> str:
     if state.attempt and not _touched_sandbox(run):
         return ""
     if state.attempt:
-        if await run.bench.holds(_task(run)):
+        if await run.bench.holds(state.step_task):
             return RESTARTED
         note = LOST
     run.log.record(events.StepStarted(step=step.id, note=note))
     if not state.started.lite:  # whose sandbox starts only if a tool needs it
-        await run.bench.enter(_task(run))
+        await run.bench.enter(state.step_task)
     return ""
-
-
-def _task(run: Run) -> str:
-    return f"step-{run.state.attempts}"
 
 
 def _touched_sandbox(run: Run) -> bool:
@@ -181,7 +177,9 @@ async def _check_and_close(run: Run, step: Step, decision: FinishStep | Conclude
     changed = [change.path for change in checkpoint.changes]
     checks = _own_checks(run, step) + [check for check in run.ground.repo_checks if bears_on(check, changed)]
     checks += [Check(command=command, source="executor") for command in added]
-    results = attempt.results if checkpoint.leaks else await run.checker.check_work(checks, _task(run), checkpoint)
+    results = (
+        attempt.results if checkpoint.leaks else await run.checker.check_work(checks, run.state.step_task, checkpoint)
+    )
     if results or checkpoint.leaks:
         run.log.record(events.StepChecked(step=step.id, results=results, leaks=checkpoint.leaks))
     if not checkpoint.leaks and not any(result.blocks for result in results):
@@ -198,7 +196,7 @@ async def _check_and_close(run: Run, step: Step, decision: FinishStep | Conclude
 async def _checkpoint(run: Run, step: Step, summary: str) -> Checkpoint:
     if run.state.started.lite and not _touched_sandbox(run):
         return Checkpoint(commit=run.state.head)
-    return await run.bench.checkpoint(_task(run), run.log.mask(f"{title_of(step.goal)}\n\n{summary}"))
+    return await run.bench.checkpoint(run.state.step_task, run.log.mask(f"{title_of(step.goal)}\n\n{summary}"))
 
 
 async def _close(run: Run, step: Step, decision: FinishStep | Conclude, checkpoint: Checkpoint) -> None:

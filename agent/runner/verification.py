@@ -26,8 +26,7 @@ async def verify(run: Run) -> bool:
     checks = final_checks(
         state, [check for check in run.checker.usable(run.ground.repo_checks) if bears_on(check, paths)]
     )
-    known = state.verification
-    if known and known.commit == state.head and [result.check for result in known.results] == checks:
+    if state.verification and [result.check for result in state.verification.results] == checks:
         return False
     results = await run.checker.check_commit(checks, state.head)
     passed = [result for result in results if result.passed and result.check.runs_tests]

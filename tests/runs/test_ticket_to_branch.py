@@ -245,3 +245,13 @@ async def test_two_investigations_in_one_reply_each_get_their_own_answer(serve):
     await served.run()
 
     assert served.planner_requests[-1].results == ["Nobody.", "Because."]
+
+
+async def test_a_final_check_runs_again_after_a_step_that_only_installs_something(serve):
+    def last(request):
+        return plan(step("Install")) if "exit_code: 1" in news_of(request) else conclude()
+
+    tasks = {"Write": writes("a"), "Install": [shell("touch /opt/tool"), finish()]}
+    served = serve(playing(plan(step("Write")), tasks, last=last))
+
+    assert (await served.run(checks=["test -f /opt/tool"], max_turns=12)).verified
