@@ -13,7 +13,7 @@ from agent.config import Settings
 from agent.errors import InputError, RunBusy
 from agent.plan import START, Plan, parse_plan
 from agent.runner.ownership import masker_for, owning, record_halt
-from agent.runner.requests import accept_posted
+from agent.runner.requests import TOO_LATE, accept_posted
 from agent.runner.result import RunResult, result_of
 from agent.runner.revision import edited_by_user
 from agent.runner.state import RunState
@@ -69,14 +69,23 @@ async def set_plan(run_id: str, plan: Plan | dict[str, Any], *, revision: int | 
     if revision is not None and revision != state.revision:
         raise InputError("The plan has changed since you opened it. Make your edit on the new one.")
     edited_by_user(state, edit, at_work=is_owned(open_store(), state.id))
+    refused_before = len(_late_refusals(state.id))
     await send(state.id, events.EditRequested(plan=edit, revision=revision))
+    if refusals := _late_refusals(state.id)[refused_before:]:
+        raise InputError(refusals[-1])
     return state_of(state.id).plan
+
+
+def _late_refusals(run_id: str) -> list[str]:
+    """The run may have moved on between an edit's vetting here and its owner's taking it."""
+    notices = open_store().family_events(run_id, events.Noticed)
+    return [each.text for each in notices if isinstance(each, events.Noticed) and each.text.startswith(TOO_LATE)]
 
 
 def checked_plan(plan: Plan | dict[str, Any]) -> Plan:
     from agent.sandbox.network import check_host
 
-    plan = parse_plan(plan.to_json() if isinstance(plan, Plan) else json.dumps(plan))
+    plan = parse_plan(plan.to_json() if isinstance(plan, Plan) else json.dumps(plan, default=str))
     return plan.model_copy(update={"hosts": [check_host(host) for host in plan.hosts]})
 
 

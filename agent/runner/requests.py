@@ -6,6 +6,8 @@ from agent.runner.revision import edited_by_user
 from agent.runner.state import RunState
 from agent.store import RunLog
 
+TOO_LATE = "Your edit or approval came too late."
+
 
 def accept(log: RunLog, state: RunState, request: events.Event, *, at_work: bool) -> None:
     """Records the request, unless the moment for it has passed."""
@@ -35,5 +37,5 @@ def accept_posted(log: RunLog, state: RunState, *, at_work: bool) -> list[events
             try:
                 accept(log, state, request, at_work=at_work)
             except InputError as error:
-                log.record(events.Noticed(text=f"Your edit or approval came too late. {error}"))
+                log.record(events.Noticed(text=f"{TOO_LATE} {error}"))
     return [request for _, request in posted]

@@ -22,10 +22,9 @@ USERS_LIKENESSES: tuple[Likeness, ...] = (lambda step: step.id, lambda step: ste
 def revised_by_planner(state: RunState, proposal: Plan, rollback_to: str | None) -> tuple[Plan, list[str]]:
     """The plan after `submit_plan`, and what the user must be told about it."""
     done = state.milestones[rollback_to].plan.done if rollback_to in state.milestones else state.plan.done
-    finished = {(step.goal, step.success) for step in done} | {(step.goal, step.id) for step in done}
     steps, notices = [], []
     for step, known in zip(proposal.steps, _known_as(proposal.steps, state.plan.unfinished), strict=True):
-        if known or not finished & {(step.goal, step.success), (step.goal, step.id)}:
+        if known or not any(_repeats(step, finished) for finished in done):
             steps.append(step)
         else:
             notices.append(f"The planner listed a finished step again, and it stays done: {step.goal}")
@@ -47,6 +46,13 @@ def revised_by_planner(state: RunState, proposal: Plan, rollback_to: str | None)
     if dropped := [check for check in state.user_checks if check not in plan.commands]:
         notices.append(f"The planner may not drop your check, so it runs at the end: {'; '.join(dropped)}")
     return plan.model_copy(update={"checks": plan.checks + dropped}), notices
+
+
+def _repeats(step: Step, finished: Step) -> bool:
+    """The planner may know a step that the user reworded only as it was."""
+    if step.goal != finished.goal:
+        return False
+    return step.success == finished.success or step.id == finished.id or finished.pinned
 
 
 def _with_edits_kept(state: RunState, steps: list[Step]) -> tuple[list[Step], list[str]]:

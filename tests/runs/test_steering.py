@@ -7,6 +7,11 @@ import pytest
 
 from agent import api, events
 from agent.errors import InputError, RunBusy
+from agent.records import Checkpoint
+from agent.runner.ownership import owning
+from agent.runner.requests import accept_posted
+from agent.runner.state import RunState
+from agent.store import open_store
 from tests.support.repos import commit_files, git, write_files
 from tests.support.runs import (
     conclude,
@@ -259,3 +264,15 @@ async def test_an_edit_made_while_checks_run_is_carried_out(serve, tmp_path, mom
     (tmp_path / "go").touch()
 
     assert served.files(await running) == ["README.md", *["a"] * (not early), "c"]
+
+
+async def test_an_edit_that_the_run_overtakes_is_refused_and_not_dropped(serve):
+    run_id = (await serve(playing(plan(step("Old")), {})).run(sandbox="none", plan_only=True)).run_id
+    with owning(open_store(), run_id, RunState) as (log, state):
+        editing = asyncio.create_task(api.set_plan(run_id, {"steps": [step("New", id="1")]}))
+        await until(lambda: log.store.inbox(run_id))
+        log.record(events.StepClosed(step="1", summary="", checkpoint=Checkpoint(commit=state.head)))
+        accept_posted(log, state, at_work=True)
+
+        with pytest.raises(InputError, match=r"too late\. Step 1 is done"):
+            await editing

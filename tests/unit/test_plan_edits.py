@@ -112,3 +112,12 @@ def test_a_rewind_takes_back_the_checks_of_a_later_edit():
     state.apply(events.Rewound(step="1"))
 
     assert revised_by_planner(state, plan_of("b"), None)[0].commands == ["check a", "check b"]
+
+
+def test_a_step_that_was_done_as_the_user_reworded_it_does_not_come_back_as_it_was():
+    state = state_with("ab")
+    edit = edited_by_user(state, state.plan.with_step("1", success="better"), at_work=True)
+    state.apply(events.PlanRevised(plan=edit, author="user"))
+    state.apply(events.StepClosed(step="1", summary="", checkpoint=Checkpoint(commit="1")))
+
+    assert goals_of(revised_by_planner(state, plan_of("ab"), None)[0].unfinished) == ["b"]
