@@ -109,7 +109,7 @@ class Children:
         assert child.halted
         traces, conclusion = self._traces(call, child), child.conclusion
         if request.shared:
-            traces = await self._with_shared_files(call, traces)
+            traces = await self._with_shared_files(call, child, traces)
         if traces.files:
             await self._commit_tree(call)
         if not conclusion and child.had_sandbox:
@@ -128,9 +128,10 @@ class Children:
             self._left_by_failures[call.made.key].update(traces.files)
         await self.branches.add(call, traces, bring_back=False)
 
-    async def _with_shared_files(self, call: Call, traces: Traces) -> Traces:
+    async def _with_shared_files(self, call: Call, child: RunState, traces: Traces) -> Traces:
         """A replay skips the failed attempts before a success, so their files count as the success's own."""
-        files = {*traces.files, *self.tree.files_of(call.id), *self._left_by_failures[call.made.key]}
+        changed = await self.tree.changed_since(child.baseline.commit, call.id)
+        files = {*traces.files, *changed, *self._left_by_failures[call.made.key]}
         return traces.model_copy(update={"files": sorted(files), "tree": await self.tree.settle()}) if files else traces
 
     async def _commit_tree(self, call: Call) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -114,13 +115,10 @@ class Coordinator:
         raise AssertionError("the last message is always `ended`")
 
     async def _advance(self) -> None:
-        while await self._decide(any_label=False):
+        while await self._decide(any_label=False) or await self._decide(any_label=True):
             pass  # A record that was claimed may be what another built on.
         # A record that does not stand yet may, once the results that came before it have been handed over.
         if not self._due:
-            if await self._decide(any_label=True):
-                self._changed.set()
-                return
             for asked in self._still_undecided():
                 await self._start_anew(asked)
         if self._due:
@@ -132,7 +130,8 @@ class Coordinator:
         """Returns whether any call found its record."""
         claimed = False
         for asked in self._still_undecided():
-            if call := self._journal.claim(asked, any_label=any_label):
+            next_due = self._due[0][0] if self._due else math.inf
+            if call := self._journal.claim(asked, any_label=any_label, replayed_up_to=next_due):
                 self._reuse(asked, call)
                 claimed = True
             elif not self._journal.may_have(asked):

@@ -1,8 +1,10 @@
 """Decides which recorded call, if any, stands for a call that the script makes. No I/O."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from agent.workflow.events import Request
 from agent.workflow.state import Call, WorkflowState
@@ -44,14 +46,20 @@ class Journal:
     def may_have(self, asked: Asked) -> bool:
         return bool(self._by_key.get(asked.key))
 
-    def claim(self, asked: Asked, *, any_label: bool) -> Call | None:
-        """Identical calls take the records one each: their own label's first, and `any_label` as a last resort."""
+    def claim(self, asked: Asked, *, any_label: bool, replayed_up_to: float = math.inf) -> Call | None:
+        """Identical calls take the records one each: their own label's first, and `any_label` as a last resort.
+
+        Another label's record is free only once the replay has passed the place where that label asked for it.
+        """
         label = asked.request.label
         candidates: Iterable[Call] = self._by_label[asked.key, label].values()
         if any_label:
             # A success that began before this label's failure ended was a sibling's, and no retry of it.
             failed_at = self._failed_at.get((asked.key, label), 0)
-            candidates = (call for call in self._by_key[asked.key].values() if call.made_at > failed_at)
+            if failed_at and replayed_up_to < math.inf:
+                return None  # A sibling that had waited for the failed call's slot may yet ask for its own record.
+            passed = takewhile(lambda call: call.made_at < replayed_up_to, self._by_key[asked.key].values())
+            candidates = (call for call in passed if call.made_at > failed_at)
         if call := next((call for call in candidates if self._stands(call, asked)), None):
             del self._by_key[asked.key][call.id], self._by_label[asked.key, call.label][call.id]
             if call.ended:

@@ -107,6 +107,7 @@ class _Host:
         self._numbers = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self._watched: set[asyncio.AbstractEventLoop] = set()
+        self._latest: asyncio.AbstractEventLoop
         self._received = 0
         self.start: dict[str, Any] = json.loads(self._incoming.readline())
         threading.Thread(target=self._listen, daemon=True).start()
@@ -119,7 +120,7 @@ class _Host:
 
     async def ask(self, request: dict[str, Any]) -> Any:
         number, loop = next(self._numbers), asyncio.get_running_loop()
-        self._waiting[number] = loop.create_future()
+        self._waiting[number], self._latest = loop.create_future(), loop
         self.send(call=number, request=request)
         self._report_when_idle(loop)
         try:
@@ -133,9 +134,11 @@ class _Host:
         for line in self._incoming:
             message = json.loads(line)
             future = self._waiting[message["call"]]
+            # Nobody waits for a call whose loop has closed, but the host waits to hear from the loop after it.
+            loop = self._latest if future.get_loop().is_closed() else future.get_loop()
             try:
-                future.get_loop().call_soon_threadsafe(self._deliver, future, message)
-            except RuntimeError:  # Its loop has closed, so nobody waits for it.
+                loop.call_soon_threadsafe(self._deliver, future, message)
+            except RuntimeError:  # No loop runs now.
                 self._received += 1
         os._exit(1)
 
@@ -147,7 +150,7 @@ class _Host:
                 future.set_result(message["value"])
             else:
                 future.set_exception((ValueError if message["refused"] else WorkflowAgentError)(message["error"]))
-        self._report_when_idle(future.get_loop())
+        self._report_when_idle(asyncio.get_running_loop())
 
     def _report_when_idle(self, loop: asyncio.AbstractEventLoop) -> None:
         def look(spins: int) -> None:

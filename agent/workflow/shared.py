@@ -50,8 +50,10 @@ class SharedTree:
                     self._files[owner].add(change.path)
             return self._snapshot
 
-    def files_of(self, child: str) -> set[str]:
-        return self._files[child]
+    async def changed_since(self, commit: str, child: str) -> set[str]:
+        """The child's files that differ from `commit`, whether or not their step was finished."""
+        changes = await self.run.bench.origin.changes(commit, self._snapshot) if self._files[child] else []
+        return self._files[child] & {change.path for change in changes}
 
     async def checkpoint(self, child: str, parent: str, message: str) -> Checkpoint:
         """The whole tree, with the child's own files as its changes."""

@@ -71,19 +71,45 @@ async def test_identical_calls_keep_their_own_results_and_a_retry_is_not_paid_ag
     assert (second.log, asked) == (first.log, [])
 
 
+async def test_a_failed_call_does_not_take_the_record_of_its_twin_behind_a_semaphore(serve):
+    numbers, third_asked = iter(range(99)), threading.Event()
+
+    def policy(request):
+        if ticket_of(request) == "slow":
+            third_asked.wait(60)
+            return obedient(request)
+        if number := next(numbers):
+            third_asked.set()
+        return conclude(f"r{number}", "done" if number else "failed")
+
+    served = serve(policy)
+    body = """
+        slots = asyncio.Semaphore(2)
+        async def one(prompt, label):
+            async with slots:
+                return (await lite(prompt, label=label))["summary"]
+        log(await parallel([one("twin", "a"), one("slow", "b"), one("twin", "c")]))
+    """
+
+    first = await run_script(served, body, concurrency=3)
+    second, _ = await rerun(served, first)
+
+    assert (first.log[-1], second.log[-1]) == ("[None, 'slow', 'r1']", "['r2', 'slow', 'r1']")
+
+
 async def test_results_come_back_in_the_order_in_which_they_first_finished(serve):
     served = serve(delayed({"a": 0.6, "b": 0.3}))
     body = """
         order = []
         async def one(name):
-            order.append((await lite(name))["summary"])
+            order.append((await lite(name, label=LABEL))["summary"])
             order.append((await lite(name + "2"))["summary"])
         await asyncio.gather(*map(one, "abc"))
         log((await lite(" ".join(order)))["summary"])
     """
 
-    first = await run_script(served, body)
-    second, asked = await rerun(served, first)
+    first = await run_script(served, body.replace("LABEL", "name"))
+    second, asked = await rerun(served, first, body.replace("LABEL", "name.replace('c', 'renamed')"))
 
     assert first.log != ["a a2 b b2 c c2"]
     assert (second.log, asked) == (first.log, [])

@@ -1,5 +1,7 @@
 """A script behaves in the sandbox as it would under `python`."""
 
+import asyncio
+
 import pytest
 
 from agent import api
@@ -31,6 +33,16 @@ async def main():
 
 asyncio.run(main())
 """
+TWO_LOOPS = """\
+import asyncio
+
+async def race():
+    await register_workflow({})
+    await asyncio.wait([asyncio.create_task(agent(p, mode="lite")) for p in "ab"], return_when="HOW_MANY_COMPLETED")
+
+asyncio.run(race())
+log(asyncio.run(agent("c", mode="lite"))["summary"])
+"""
 
 
 async def test_a_script_finds_its_neighbours_keeps_its_files_and_is_told_where_a_task_failed(serve):
@@ -44,6 +56,15 @@ async def test_a_script_finds_its_neighbours_keeps_its_files_and_is_told_where_a
     assert served.read(result, "notes") == "kept"
     assert result.children == {"done": 2, "stopped": 1}
     assert api.calls_of(result.run_id)[0].name == "a/b"
+
+
+async def test_a_result_for_a_loop_that_has_closed_holds_up_no_later_one(serve, tmp_path):
+    served, path = serve(obedient), tmp_path / "flow.py"
+    path.write_text(TWO_LOOPS.replace("HOW_MANY", "ALL"))
+    first = await api.run_workflow(path, repo=served.repo, yes=True, **served.options)
+    path.write_text(TWO_LOOPS.replace("HOW_MANY", "FIRST"))
+
+    assert (await asyncio.wait_for(api.resume(first.run_id), 120)).log == ["c"]
 
 
 @pytest.mark.parametrize(
