@@ -47,11 +47,13 @@ async def read_config(repo: UserRepo) -> tuple[Git, Facts]:
     config = dict(row.partition("\n")[::2] for row in split(await git("config", "--list", "-z")))
     filters = {name.rpartition(".")[0] for name in config if name.startswith("filter.")}
     off = {f"{name}.{part}": "" for name in filters for part in ("clean", "smudge", "process", "required")}
+    branch = await git.ask("symbolic-ref", "--quiet", "--short", "HEAD") if repo.is_git else None
     facts = Facts(
         name=shown(config.get("user.name") or "Longleash"),
         email=shown(config.get("user.email") or "longleash@localhost"),
         object_format=config.get("extensions.objectformat", "sha1"),
         head=await git.ask("rev-parse", "--quiet", "--verify", "HEAD^{commit}") if repo.is_git else None,
+        branch=shown(branch) if branch else None,
     )
     return git.using(off), facts
 

@@ -36,6 +36,7 @@ class Facts(Record):
     email: str
     object_format: str
     head: str | None = None
+    branch: str | None = None
     commit: str = ""
     oversized: list[str] = []
     submodules: list[str] = []

@@ -121,8 +121,9 @@ class Workspace:
             }
         )
         arguments = [commit, target, self.branch, facts.commit, config, *map(actual, facts.submodules)]
+        env = {"USERS_BRANCH": facts.branch or ""}
         needed = [facts.commit, commit, target]
-        output = await self._mirror.needing(needed, lambda: self._mirror.run("check_out", *arguments))
+        output = await self._mirror.needing(needed, lambda: self._mirror.run("check_out", *arguments, env=env))
         return Survey.parse(output, facts.oversized)
 
     async def _mark(self, paths: list[str]) -> None:

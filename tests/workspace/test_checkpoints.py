@@ -31,6 +31,9 @@ async def test_from_a_dirty_checkout_to_a_branch(repo, start, backend):
         )
         checkpoint = await agent.step("git reset --hard; git clean -fdx; echo 2 >>a; rm -r src; echo new >c")
         assert await agent.sh("git status --short") == "M a\n D src/b\n?? c"
+        assert await agent.sh("git diff --name-only main; git log -1 --format=%s origin/main") == (
+            "a\nsrc/b\nUncommitted work from before the run"
+        )
         await agent.sh("git commit -qam Mine; git push -q origin HEAD:side; git fetch -q")
     assert kinds(checkpoint) == {"a": "changed", "c": "added", "src/b": "deleted"}
     assert fingerprint(repo) == before

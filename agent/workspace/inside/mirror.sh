@@ -89,8 +89,14 @@ start_models_repo() {
     printf %s "$5" >.git/config
     echo "$STORE/objects" >.git/objects/info/alternates
     echo "$4" >.git/refs/remotes/origin/baseline
+    echo "ref: refs/heads/$3" >.git/HEAD
     cp "$NOTES/junk" .git/info/exclude && cp "$GIT_DIR/info/sparse-checkout" .git/info/ || return
     [ ! -f "$STORE/shallow" ] || cp "$STORE/shallow" .git/
+    # Tickets and models speak of `main` and `origin/main`. The step's own branch must stay free to be made.
+    case $3/ in
+        "$USERS_BRANCH"/*) ;;
+        *) for ref in heads remotes/origin; do models_git update-ref "refs/$ref/$USERS_BRANCH" "$4"; done ;;
+    esac 2>/dev/null
     echo "$3" >.git/longleash
 }
 
