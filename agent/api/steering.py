@@ -18,6 +18,7 @@ from agent.runner.result import RunResult, result_of
 from agent.runner.revision import edited_by_user
 from agent.runner.state import RunState
 from agent.store import is_owned, open_store, scrubbed
+from agent.workflow.state import WorkflowState
 
 POLL_SECONDS = 0.05
 PATIENCE_SECONDS = 60
@@ -50,6 +51,10 @@ async def stop(run_id: str) -> RunResult:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while is_owned(store, run_id) and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
+    if isinstance(state := state_of(run_id), WorkflowState) and state.settings.temporal and not state.halted:
+        from agent.workflow.temporal.fleet import stop_children
+
+        await stop_children(state)  # Their coordinator was killed, and they work on without it.
     return status(run_id)
 
 

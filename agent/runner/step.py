@@ -75,10 +75,13 @@ async def _begin(run: Run, step: Step) -> str:
     if state.attempt:
         if await run.bench.holds(state.step_task):
             return RESTARTED
+        recorded = state.open.get("executor", [])
+        if "executor" not in state.hand_overs and not any(isinstance(e, events.ToolAnswered) for e in recorded):
+            return ""  # Its first call never got as far as the files.
         note = LOST
     run.log.record(events.StepStarted(step=step.id, note=note))
     if not state.started.lite:  # whose sandbox starts only if a tool needs it
-        await run.bench.enter(state.step_task)
+        await run.bench.enter_soon(state.step_task)
     return ""
 
 

@@ -14,7 +14,7 @@ SILENCES_TESTS = re.compile(r"skip|ignore|deselect|xfail|addopts|exclude|pytest_
 # Most edits to a manifest are about dependencies or versions.
 SHARED_MANIFESTS = ("pyproject.toml", "setup.cfg", "package.json")
 ABOUT_TESTS = re.compile(r"test|jest|mocha|addopts|coverage|lint|mypy|ruff", re.IGNORECASE)
-NO_SUCH_TEST = re.compile(r"(?im)^[= ]*(no tests ran|\d+ deselected\b)|has no attribute 'test")
+NO_SUCH_TEST = re.compile(r"(?im)^[= ]*(no tests ran|\d+ deselected\b)|has no attribute '\w*test")
 
 
 async def verify(run: Run) -> bool:
@@ -100,7 +100,7 @@ async def _with_original_tests(run: Run, results: list[CheckResult], changed: li
 
 def _test_names(diff: str, marks: str) -> set[str]:
     lines = [line for line in diff.splitlines() if line[:1] in marks and not line.startswith(("+++", "---"))]
-    return set(re.findall(r"\b(?:def|class|func|fn) ([Tt]est\w+)", "\n".join(lines)))
+    return set(re.findall(r"\b(?:def|class|func|fn) (\w*[Tt]est\w*)", "\n".join(lines)))
 
 
 def _patience(results: list[CheckResult]) -> float:

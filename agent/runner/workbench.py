@@ -60,6 +60,8 @@ class Workbench:
         self._opening: asyncio.Task[Provisioned] | None = None
         self._place: Provisioned | None = None
         self._started = asyncio.Event()
+        self._entering: asyncio.Task[None] | None = None
+        self._switching = asyncio.Lock()
         self._marker = ""
         self._untouched_at: str | None = None
         """The commit that the tree is known to be at, from a checkpoint until anyone next gets at it."""
@@ -106,15 +108,25 @@ class Workbench:
         """The sandbox with the task's files: as the task left them, or else as it should find them."""
         place, state = await self.ready(), self._state
         self.browser = self._own_browser
-        if self._marker != task:
-            held, _, snapshot = self._marker.partition(" ")
-            draft = state.draft.draft.commit if state.draft else None
-            if held == task or draft or self._untouched_at != state.head:
-                await self._mark(self._marker if held == task else "")
-                await place.workspace.restore(state.head, files=snapshot if held == task else draft)
-            await self._mark(task)
-        self._untouched_at = None
+        async with self._switching:
+            if self._marker != task:
+                held, _, snapshot = self._marker.partition(" ")
+                draft = state.draft.draft.commit if state.draft else None
+                if held == task or draft or self._untouched_at != state.head:
+                    await self._mark(self._marker if held == task else "")
+                    await place.workspace.restore(state.head, files=snapshot if held == task else draft)
+                await self._mark(task)
+            self._untouched_at = None
         return place.sandbox
+
+    async def enter_soon(self, task: str) -> None:
+        """Gets the task's files ready while the model thinks. If that fails, so will its first tool call."""
+
+        async def quietly() -> None:
+            with suppress(AgentError):
+                await self.enter(task)
+
+        self._entering = asyncio.create_task(quietly())
 
     @asynccontextmanager
     async def use(self, task: str, what_for: str) -> AsyncIterator[Sandbox]:
@@ -138,17 +150,18 @@ class Workbench:
     async def show(self, commit: str, *, pristine: bool = True) -> Sandbox:
         """The sandbox with the files of `commit`, in place of any task's that are not on loan."""
         place, self._untouched_at = await self.ready(), None
-        await self._mark(self._marker if " " in self._marker else "")
-        await place.workspace.restore(commit, pristine=pristine)
+        async with self._switching:
+            await self._mark(self._marker if " " in self._marker else "")
+            await place.workspace.restore(commit, pristine=pristine)
         return place.sandbox
 
     async def close(self) -> None:
         """Ends the sandbox's processes and keeps its disk."""
-        opening, self._opening = self._opening, None
-        if opening:
-            opening.cancel()
+        for task in filter(None, (self._entering, self._opening)):
+            task.cancel()
             with suppress(asyncio.CancelledError, AgentError):
-                await opening
+                await task
+        self._entering = self._opening = None
         place, self._place = self._place, None
         if place:
             with suppress(SandboxError):

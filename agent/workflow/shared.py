@@ -132,6 +132,9 @@ class SharedWorkbench(Workbench):
         await self.keepsakes.move_into(sandbox)
         return sandbox
 
+    async def enter_soon(self, task: str) -> None:
+        await self.enter(task)
+
     @asynccontextmanager
     async def use(self, task: str, what_for: str) -> AsyncIterator[Sandbox]:
         sandbox = await self.enter(task)

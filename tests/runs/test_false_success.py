@@ -93,6 +93,16 @@ async def test_adding_a_test_to_an_existing_file_passes_with_the_original_put_ba
     assert (result.verified, result.original_tests, result.exit_code) == (True, "passed", 0)
 
 
+async def test_a_check_that_names_a_new_test_class_says_nothing_of_the_original_tests(serve):
+    tests = "import unittest\n\nclass OldTests(unittest.TestCase):\n    def test_it(self): pass\n"
+    work = [shell("echo 'class SumTests(OldTests): pass' >> test_calc.py; touch calc.py"), finish()]
+    served = serve(
+        playing(plan(step("Add", "python3 -m unittest test_calc.SumTests")), {"Add": work}), {"test_calc.py": tests}
+    )
+
+    assert (await served.run()).original_tests == "passed"
+
+
 async def test_a_new_test_that_passes_on_the_old_source_is_no_reproduction(serve):
     work = [shell("echo 'def test_nothing(): assert 1' > test_new.py; echo '# fixed' >> calc.py"), finish()]
     check = "python3 -m pytest -q test_new.py"

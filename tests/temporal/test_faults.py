@@ -10,7 +10,6 @@ from temporalio.exceptions import CancelledError
 
 from agent import api, events
 from agent.workflow.temporal import dispatch
-from agent.workflow.temporal.fleet import stop_children
 from tests.support.repos import git
 from tests.support.runs import conclude, finish, only_run, plan, playing, recorded, shell, step, task_of, until
 from tests.support.workflows import obedient, ticket_of
@@ -116,7 +115,7 @@ async def test_the_children_of_a_killed_coordinator_keep_to_the_budget_and_can_b
     dead.set()
     await until(lambda: len(cluster.asked) == 3)
 
-    await stop_children(state := api.state_of(only_run()))
+    state = api.state_of((await api.stop(only_run())).run_id)
     client = await Client.connect(cluster.address)
     for call in state.calls.values():
         with pytest.raises(WorkflowFailureError) as ended:
