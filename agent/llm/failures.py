@@ -82,7 +82,8 @@ def classified(error: Exception, *, answering: bool = False) -> Failure:
     text = str(error)
     # llama.cpp states its window in a field that only the error underneath litellm's still has.
     whole = f"{text} {' '.join(str(getattr(cause, 'body', '')) for cause in causes(error))}"
-    delay = retry_after(error) or first_number(RETRY_DELAY, text)
+    if (delay := retry_after(error)) is None:
+        delay = first_number(RETRY_DELAY, text)
     window = first_number(WINDOW, whole)
     kind = kind_of(error, text, delay)
     if kind is Kind.SIGNATURE and answering:

@@ -35,8 +35,8 @@ async def run_check(sandbox: Sandbox, check: Check, folder: str, timeout: float,
 
     async def attempt(prelude: str) -> CommandResult:
         # Bytecode is trusted by the second, which is too coarse for a tree that is switched so quickly.
-        env = {"CI": "true", "PYTHONDONTWRITEBYTECODE": "1"}
-        return await sandbox.run(prelude + check.command, cwd=folder, env=env, timeout=timeout)
+        exports = "export CI=true PYTHONDONTWRITEBYTECODE=1; "
+        return await sandbox.run(exports + prelude + check.command, cwd=folder, timeout=timeout)
 
     result = await attempt("set -o pipefail; ")
     output = observe_output(result.output, mask, KEPT_BYTES)

@@ -93,7 +93,8 @@ class Workbench:
             opening.result()
 
     async def ready(self) -> Provisioned:
-        return await asyncio.shield(self._begin_opening())
+        opening = self._begin_opening()
+        return opening.result() if opening.done() else await asyncio.shield(opening)
 
     async def idle(self) -> bool:
         """Whether the tree is free of unfinished work."""
@@ -202,7 +203,8 @@ class Workbench:
             self._log.record(Noticed(text=text))
         self.traffic.note()
         await asyncio.gather(self._own_browser.attach(), self.keepsakes.move_into(place.sandbox))
-        self._marker, self._untouched_at = "", None
+        just_checked_out = place.fresh and not self._environment.services
+        self._marker, self._untouched_at = "", self._ground.baseline.commit if just_checked_out else None
         if not place.fresh:
             self._marker = (await place.sandbox.call(["cat", self._marker_path(place)])).stdout.decode(errors="replace")
         return place

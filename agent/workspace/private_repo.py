@@ -102,7 +102,9 @@ class PrivateRepo:
 
     async def known(self, ids: Iterable[str]) -> list[str]:
         """Those of the commits that are here."""
-        rows = await self.git.text("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=lines(ids))
+        if not (asked := lines(ids)):
+            return []
+        rows = await self.git.text("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=asked)
         return [row.split()[0] for row in rows.splitlines() if row.endswith(" commit")]
 
     async def tree_with(self, base: str | None, entries: Mapping[str, Entry | None]) -> str:

@@ -58,14 +58,17 @@ class Workspace:
 
     async def connect(self) -> None:
         """For each start of the sandbox: opens the tunnel, and clears stale locks. It changes no files."""
+        await self._open_tunnel()
+        async with self._lock:
+            await self._mirror.prepare()
+            await self._mirror.run("reconnect", self._remote)
+
+    async def _open_tunnel(self) -> None:
         if not self._remote:
             tunnel = Tunnel(self.origin.private, self.ledger, self._spellings, self._report_push)
             socket = await self.sandbox.serve(f"git-{short_name(self.branch + self.folder)}", tunnel.serve)
             words = [self.sandbox.python, "-I", "-S", f"{self._mirror.notes}/relay.py", socket]
             self._remote = "ext::" + " ".join(re.sub("([% ])", r"%\1", word) for word in words) + " %s"
-        async with self._lock:
-            await self._mirror.prepare()
-            await self._mirror.run("reconnect", self._remote)
 
     async def restore(self, commit: str, *, files: str | None = None, pristine: bool = False) -> None:
         """Puts HEAD at `commit`, and the files as they are in `files or commit`.
@@ -80,8 +83,10 @@ class Workspace:
                 survey = await self._survey(target)
 
     async def move_in(self, commit: str, *, keep_untracked: bool) -> None:
-        """The first checkout. What an image has built in this folder, and git ignores, counts as installed."""
+        """Connects a new disk and checks out. What an image has built here, and git ignores, counts as installed."""
+        await self._open_tunnel()
         async with self._lock:
+            await self._mirror.bring_in([commit])
             survey = await self._check_out(commit, commit)
             await survey.sort_out(self._mirror, commit)
             await self._mark([*survey.left_out, *survey.new * keep_untracked])

@@ -55,7 +55,7 @@ async def test_a_long_run_outlasts_a_provider_that_fails_one_call_in_five(serve)
 
     assert result.status == "done"
     assert served.read(result, "log").split() == [str(turn) for turn in range(19)] * len(steps)
-    assert len(recorded(result.run_id, events.ModelRetried)) == len(served.requests) // 5
+    assert [retry.wait for retry in recorded(result.run_id, events.ModelRetried)] == [0] * (len(served.requests) // 5)
 
 
 class EngineSocket:

@@ -129,7 +129,6 @@ class Provisioner:
 
     async def move_in(self) -> None:
         """Whoever names a `workdir` has prepared it, so all that the image has there stays."""
-        await self.workspace.connect()
         await self.workspace.move_in(self.commit, keep_untracked=self.spec.workdir is not None)
 
     async def check_out(self) -> None:

@@ -9,6 +9,7 @@ import sys
 try:
     if sys.hexversion < 0x03080000:
         raise ImportError
+    sys.modules["ssl"] = None  # type: ignore[assignment]  # asyncio would load it, for a third of the guest's start.
     import asyncio  # noqa: F401
     import ctypes  # noqa: F401
     import importlib.util

@@ -93,7 +93,7 @@ class Commands:
             child.kill()
             await child.wait(DYING_SECONDS)
         self._save(command, state.after(bash.finish(), given, command.variables, command.env))
-        if command.shell:
+        if not command.env:
             self._pool.prepare(given)
         return {
             "exit_code": child.exit_code if in_time else None,

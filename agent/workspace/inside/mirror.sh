@@ -11,7 +11,7 @@ models_git() { git --git-dir=.git -c core.hooksPath=/dev/null -c core.fsmonitor=
 
 # Makes or mends the store, and prints the commits that it was given. History that is cut elsewhere is of no use.
 prepare() { # config, shallow commits, junk patterns, sparse patterns, relay program
-    [ "$(cat "$STORE/shallow" 2>/dev/null)" = "$2" ] || discard
+    [ ! -d "$STORE" ] || [ "$(cat "$STORE/shallow" 2>/dev/null)" = "$2" ] || discard
     mkdir -p "$STORE/objects/pack" "$STORE/refs" "$GIT_DIR/info" "$NOTES" || exit
     rm -f "$GIT_DIR/index.lock"
     printf %s "$1" >"$STORE/config"
@@ -63,13 +63,16 @@ mark_installed() { # patterns; the records come on stdin
 
 # Files that are right already keep their times, so that nothing is rebuilt for nothing.
 check_out() { # commit for HEAD, commit for the files, branch, baseline, config, submodules
-    git cat-file -e "$1" || exit
-    [ -f "$GIT_DIR/index" ] || [ -z "$(ls -A)" ] || own_git read-tree "$2" || exit
-    own_git update-index -q --refresh >/dev/null
+    [ "$1" = "$2" ] || git cat-file -e "$1" || exit
+    was_empty=
+    if [ ! -f "$GIT_DIR/index" ]; then
+        if [ -z "$(ls -A)" ]; then was_empty=1; else own_git read-tree "$2" || exit; fi
+    fi
+    [ -n "$was_empty" ] || own_git update-index -q --refresh >/dev/null
     own_git read-tree --reset -u "$2" || exit
     move_head "$@" 2>/dev/null || { start_models_repo "$@" && move_head "$@"; } || exit
     files=$2 && shift 5
-    survey "$files" "$@"
+    if [ -n "$was_empty" ]; then echo "$files" >"$GIT_DIR/HEAD"; else survey "$files" "$@"; fi
 }
 
 move_head() {
@@ -95,7 +98,8 @@ start_models_repo() {
     # Tickets and models speak of `main` and `origin/main`. The step's own branch must stay free to be made.
     case $3/ in
         "$USERS_BRANCH"/*) ;;
-        *) for ref in heads remotes/origin; do models_git update-ref "refs/$ref/$USERS_BRANCH" "$4"; done ;;
+        *) printf "update refs/%s/%s $4\n" heads "$USERS_BRANCH" remotes/origin "$USERS_BRANCH" |
+            models_git update-ref --stdin ;;
     esac 2>/dev/null
     echo "$3" >.git/longleash
 }
