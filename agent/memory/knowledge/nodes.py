@@ -11,7 +11,7 @@ from agent.errors import InputError
 from agent.files import LARGEST_FILE
 
 DEEPEST = 20
-MOST_NODES = 200_000
+MOST_NODES = 500_000  # Room for a full folder of entries in one file, each with several tags and paths.
 QUOTE_IT = 'Check the indentation, and quote text that holds ": " or starts with one of * ` @ & ! % [ { "'
 SLIPS = {
     r"^ *\t": "Indent with spaces, not tabs",
