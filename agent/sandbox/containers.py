@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import struct
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -81,20 +82,7 @@ class Container:
 async def open_container(spec: SandboxSpec, progress: Progress) -> Sandbox:
     engine = await connect()
     try:
-        if kept := await find_kept(engine, spec.name, progress):
-            return await start_again(engine, kept, spec)
-        image = await images.obtain(engine, spec.image, progress)
-        try:
-            return await start_new(engine, image, spec)
-        except GuestFailed as failure:
-            if not failure.missing:
-                raise
-            lacks = f"The image {spec.image} lacks {describe(failure.missing)}"
-        progress(lacks)
-        try:
-            return await start_new(engine, await images.derive(engine, image, progress), spec)
-        except (InputError, GuestFailed) as error:
-            raise InputError(f"{lacks}, and adding that failed. {error}") from None
+        return await outlasting_restarts(engine, lambda: start_any(engine, spec, progress), progress)
     except SandboxError as error:
         if isinstance(error, EngineError) and error.status is None:
             raise InputError(str(error)) from None
@@ -103,19 +91,43 @@ async def open_container(spec: SandboxSpec, progress: Progress) -> Sandbox:
         raise InputError(f"Cannot start a sandbox from {what}. {str(error).rstrip('.')}.{needs}") from None
 
 
-async def find_kept(engine: Engine, name: str, progress: Progress) -> dict[str, Any] | None:
-    """This engine has answered before, so one that is silent now may only be restarting."""
+async def outlasting_restarts(engine: Engine, start: Callable[[], Awaitable[Sandbox]], progress: Progress) -> Sandbox:
+    """This engine has answered before. One that is restarting may answer a request or two, and then fall silent."""
     give_up, announced = time.monotonic() + RESTART_SECONDS, False
     while True:
         try:
-            return await engine.find(lambda api: api.inspect_container(container_name(name)))
-        except EngineError as error:
-            if error.status is not None or time.monotonic() > give_up:
+            return await start()
+        except SandboxError as error:
+            silent = (isinstance(error, EngineError) and error.status is None) or not await answers(engine)
+            if not silent or time.monotonic() > give_up:
                 raise
         if not announced:
             progress("Waiting for the Docker engine to come back")
         announced = True
         await asyncio.sleep(0.5)
+
+
+async def answers(engine: Engine) -> bool:
+    with suppress(EngineError):
+        return bool(await engine.ask(lambda api: api.ping()))
+    return False
+
+
+async def start_any(engine: Engine, spec: SandboxSpec, progress: Progress) -> Sandbox:
+    if kept := await engine.find(lambda api: api.inspect_container(container_name(spec.name))):
+        return await start_again(engine, kept, spec)
+    image = await images.obtain(engine, spec.image, progress)
+    try:
+        return await start_new(engine, image, spec)
+    except GuestFailed as failure:
+        if not failure.missing:
+            raise
+        lacks = f"The image {spec.image} lacks {describe(failure.missing)}"
+    progress(lacks)
+    try:
+        return await start_new(engine, await images.derive(engine, image, progress), spec)
+    except (InputError, GuestFailed) as error:
+        raise InputError(f"{lacks}, and adding that failed. {error}") from None
 
 
 async def start_new(engine: Engine, image: Image, spec: SandboxSpec) -> Sandbox:

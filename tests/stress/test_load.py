@@ -11,7 +11,7 @@ import pytest
 
 from agent import api, events
 from agent.sandbox import kept_sandboxes
-from tests.support.runs import file_steps, finish, only_run, plan, playing, recorded, shell, step, until
+from tests.support.runs import file_steps, finish, plan, playing, recorded, shell, step, until
 from tests.support.wires import refuse
 
 FULL = bool(os.environ.get("LONGLEASH_STRESS"))
@@ -63,7 +63,7 @@ class EngineSocket:
 
     def __init__(self, path):
         context = ["docker", "context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]
-        self.path, self.writers = path, []
+        self.path, self.writers, self.fails_at = path, [], None
         self.engine = subprocess.check_output(context, text=True).strip().removeprefix("unix://")
 
     async def start(self):
@@ -72,6 +72,9 @@ class EngineSocket:
     def stop(self):
         self.server.close()
         self.path.unlink()
+        self.cut_connections()
+
+    def cut_connections(self):
         for writer in self.writers:
             writer.transport.abort()
 
@@ -79,6 +82,10 @@ class EngineSocket:
         async def pump(source, sink):
             with suppress(ConnectionError):
                 while data := await source.read(65536):
+                    if self.fails_at and self.fails_at in data:
+                        self.fails_at = None
+                        self.stop()
+                        break
                     sink.write(data)
             sink.close()
 
@@ -96,8 +103,10 @@ async def test_a_run_waits_for_an_engine_that_goes_away_in_mid_command(serve, tm
     await until(lambda: len(served.requests_for("Write b.")) == 2)
     await asyncio.sleep(1)
 
-    socket.stop()
-    await until(lambda: api.state_of(only_run()).notices)
+    # As a real engine does, it ends its containers first, and still answers for a moment.
+    socket.fails_at = b"/attach"
+    socket.cut_connections()
+    await until(lambda: not socket.path.exists())
     await asyncio.sleep(1)
     await socket.start()
     await until(lambda: not process.alive)
