@@ -50,7 +50,15 @@ class Session:
         if not ref and action in ("click", "hover", "select", "upload"):
             raise ActionFailed(f"{action} needs a ref from this snapshot.")
         if ref and action in ("click", "hover", "select", "upload", "type", "press", "scroll", "eval"):
-            await self._act_on(await self.refs.element(self.page, self.window.active, ref), action, text or "")
+            element = await self.refs.element(self.page, self.window.active, ref)
+            try:
+                await self._act_on(element, action, text or "")
+            except Error as error:
+                # A button may close its own tab before the click is confirmed. The result names the closed tab.
+                browser = self.window.context.browser
+                closed_itself = "has been closed" in str(error) and browser and browser.is_connected()
+                if not (action in ("click", "press") and closed_itself):
+                    raise
         elif action == "open":
             await self._open(arguments.url or text)
         else:
