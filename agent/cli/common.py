@@ -48,18 +48,21 @@ def asynchronous(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P,
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         import asyncio
 
-        # Being ended, or losing the terminal, parks a run as Ctrl-C does.
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, _interrupt)
-        asyncio.run(command(*args, **kwargs))
+        # asyncio turns Ctrl-C into a cancellation only if it finds the default, which a background job lacks.
+        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        async def interruptible() -> None:
+            # Being ended, or losing the terminal, parks a run as Ctrl-C does.
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, signal.getsignal(signal.SIGINT))
+            if inherited == signal.SIG_IGN:
+                signal.signal(signal.SIGINT, inherited)
+            await command(*args, **kwargs)
+
+        asyncio.run(interruptible())
 
     return run
-
-
-def _interrupt(*details: Any) -> None:
-    handler = signal.getsignal(signal.SIGINT)
-    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, details[1])
 
 
 def printable(text: str) -> str:

@@ -26,11 +26,16 @@ def one_file():
 
 
 @contextmanager
-def on_a_terminal(run_id):
+def on_a_terminal(run_id, **how):
     arguments = ["-m", "agent", "shell", run_id]
-    with pexpect.spawn(sys.executable, arguments, dimensions=(30, 100), timeout=120, encoding="utf-8") as terminal:
+    how |= {"dimensions": (30, 100), "timeout": 120, "encoding": "utf-8"}
+    with pexpect.spawn(sys.executable, arguments, **how) as terminal:
         terminal.expect(PROMPT)
         yield terminal
+
+
+def as_a_background_job():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def enter(terminal, line, shown):
@@ -119,7 +124,7 @@ async def test_a_change_before_approval_outlasts_a_closed_terminal_a_kill_and_an
     waiting = await served.run(yes=False, sandbox="bubblewrap")
 
     for name, ending in (("b", signal.SIGHUP), ("c", signal.SIGKILL)):
-        with on_a_terminal(waiting.run_id) as terminal:
+        with on_a_terminal(waiting.run_id, preexec_fn=as_a_background_job) as terminal:
             enter(terminal, f"echo mine > {name}; echo wr''itten", "written")
             os.kill(terminal.pid, ending)
             terminal.expect(pexpect.EOF)
