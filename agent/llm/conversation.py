@@ -2,25 +2,20 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
 
 from agent.errors import ModelError
-from agent.events import ConversationEvent, ConversationOpened, Event, Prompted, Replied, ToolAnswered
+from agent.events import ConversationEvent, Event, Prompted, Replied, ToolAnswered
 from agent.llm.model import Model, Request
-from agent.llm.tokens import count_tokens
-from agent.llm.tools import BadCall, Tool, ToolResult, compact_json, sendable
+from agent.llm.size import Size
+from agent.llm.tools import BadCall, Tool, ToolResult, sendable
 from agent.records import ToolCall
 
 MOST_UNUSABLE = 5
-MESSAGE_TOKENS = 4
-IMAGE_TOKENS = 1500
 NO_CALL = "Your reply held no tool call, so nothing happened. Text does nothing, even a call written out. Call one of: "
 CUT_OFF = "Your reply was cut off at the output limit. Send less at a time, such as a large file in several parts."
-
-count_repeated = lru_cache(maxsize=64)(count_tokens)
 
 
 class Conversation:
@@ -47,20 +42,14 @@ class Conversation:
         self._cache_key = cache_key
         self._earlier_replies = earlier_replies
         self._unusable = 0
-        self._tokens = self._counted = 0
+        self.size = Size(tools, sees_images=model.sees_images)
+        for event in events:
+            self.size.add(event)
 
     @property
     def pending(self) -> bool:
         """Whether the last reply has calls that have no result yet."""
         return self._next_call() is not None
-
-    @property
-    def tokens(self) -> int:
-        """The size of the next request."""
-        for event in self.events[self._counted :]:
-            self._tokens = self._size_after(event)
-        self._counted = len(self.events)
-        return self._tokens
 
     async def turn(self, *, prose: bool = False) -> BaseModel | None:
         """Asks the model, unless calls are pending, and runs the calls in order.
@@ -109,7 +98,7 @@ class Conversation:
             # Providers refuse a request that ends with the model's own words.
             self.say("Go on.")
         tools = list(self._tools.values())
-        request = Request(self.events, tools, self._record, self.tokens, prose, self._cache_key, self._earlier_replies)
+        request = Request(self.events, tools, self._record, self.size, prose, self._cache_key, self._earlier_replies)
         reply: Replied = self._record(await self.model.ask(request))
         if reply.finish_reason == "content_filter":
             raise ModelError(f"{reply.model} refused to answer (content filter). {reply.text[:300]}".strip())
@@ -161,22 +150,5 @@ class Conversation:
         stored = self._store(event)
         if isinstance(stored, ConversationEvent):
             self.events.append(stored)
+            self.size.add(stored)
         return stored
-
-    def _size_after(self, event: ConversationEvent) -> int:
-        match event:
-            case ConversationOpened():
-                definitions = compact_json([tool.definition for tool in self._tools.values()])
-                return sum(map(count_repeated, [event.system, definitions, *event.prompt])) + 2 * MESSAGE_TOKENS
-            case Replied(usage=usage):
-                # Some servers leave out what they had cached, so a figure far under our own is not believed.
-                if usage.input_tokens and usage.output_tokens and usage.input_tokens > self._tokens / 2:
-                    return usage.input_tokens + usage.output_tokens
-                added = count_tokens(event.text + "".join(call.name + call.arguments for call in event.calls))
-            case ToolAnswered():
-                added = count_tokens(event.text) + IMAGE_TOKENS * len(event.images) * self.model.sees_images
-            case Prompted():
-                added = count_tokens(event.text)
-            case _:
-                return self._tokens
-        return self._tokens + added + MESSAGE_TOKENS

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from agent.events import ConversationEvent, ConversationOpened, Event, Replied
+from agent.llm.size import Size
 from agent.llm.tools import Tool
 
 
@@ -14,7 +15,7 @@ class Request:
     """The conversation so far. It grows if `record` is given one of its events."""
     tools: Sequence[Tool]
     record: Callable[[Event], object]
-    tokens: int
+    size: Size
     prose: bool = False
     cache_key: str | None = None
     earlier_replies: int = 0

@@ -42,7 +42,7 @@ def replied(request: Request, model: str, message: Message, finish_reason: str |
         calls=calls,
         finish_reason=finish_reason,
         usage=usage,
-        context_tokens=usage.input_tokens or request.tokens,
+        context_tokens=usage.input_tokens or request.size.tokens,
     )
 
 

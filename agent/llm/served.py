@@ -147,5 +147,5 @@ def tools_were_dropped(request: Request, reply: Replied) -> bool:
         return True
     # The size of the request, as the server counted it, often gives that away at once.
     tools = count_tokens(compact_json([tool.definition for tool in request.tools]))
-    rest = request.tokens - tools
+    rest = request.size.tokens - tools
     return len(replies) == 1 and 0.9 * rest < (reply.usage.input_tokens or 0) < rest + tools / 2

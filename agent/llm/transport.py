@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent.llm.failures import Failure, FinalRefusal, Kind, ProviderError, classified
-from agent.llm.library import close_connections_with_loop, litellm, unlogged
+from agent.llm.library import close_connections_with_loop, litellm, without_bookkeeping
 from agent.llm.reasoning import Block
 from agent.llm.replies import Message
 
@@ -34,7 +34,7 @@ async def complete(arguments: dict[str, Any], seconds: float, started: Callable[
 
     try:
         async with asyncio.timeout(seconds) as deadline:
-            with unlogged():
+            with without_bookkeeping():
                 response = await litellm().acompletion(**arguments, timeout=seconds, max_retries=0)
                 return await gathered(response, heard) if arguments.get("stream") else completion_of(response)
     except TimeoutError:

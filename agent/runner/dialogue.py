@@ -130,7 +130,7 @@ class Dialogue:
         assert isinstance(opened, events.ConversationOpened)
         # There must be room for one more result and the note, and a long ticket must leave room to work.
         full = max(budget - self.shares.observation_bytes // 3 - 300, sum(opened.layers.values()) + budget // 2)
-        if conversation.tokens < full or not any(isinstance(e, events.Replied) for e in conversation.events):
+        if conversation.size.is_under(full) or not any(isinstance(e, events.Replied) for e in conversation.events):
             return False
         if not _asked_for_note(conversation.events):
             conversation.say(HAND_OVER)
@@ -143,7 +143,7 @@ class Dialogue:
     def _shrink(self, conversation: Conversation, overflow: ContextOverflow) -> None:
         opened = conversation.events[0]
         assert isinstance(opened, events.ConversationOpened)
-        self.shares = Shares(min(self.shares.budget, conversation.tokens, overflow.window or self.shares.budget))
+        self.shares = Shares(min(self.shares.budget, conversation.size.tokens, overflow.window or self.shares.budget))
         if not any(isinstance(event, events.Replied) for event in conversation.events):
             self._refused_size = sum(opened.layers.values())
         self._close(conversation, "")

@@ -8,6 +8,7 @@ import pytest
 from agent.config import Price
 from agent.events import Replied
 from agent.llm import pacing
+from agent.llm.library import litellm
 from agent.records import Usage
 from tests.llm.talk import Talk, work
 from tests.support.wires import Anthropic, Call, Chat, DeepSeek, Gemini, OpenRouter, Raw, Reply, Responses, in_order
@@ -43,6 +44,13 @@ async def test_no_other_model_gets_a_marker(serve, wire):
     server = serve(wire, work(1))
     await Talk(server).finish()
     assert "cache_control" not in json.dumps([request.body for request in server.requests])
+
+
+async def test_a_program_that_embeds_us_still_gets_litellms_price_for_its_own_calls(serve):
+    server = serve(Chat, work(0))
+    await Talk(server).finish()
+    reply = await litellm().acompletion("openai/gpt-4.1", [{"role": "user", "content": "Hi."}], mock_response="Hello.")
+    assert reply._hidden_params["response_cost"] > 0
 
 
 async def test_one_sibling_goes_ahead_to_write_the_cache(monkeypatch):

@@ -168,5 +168,5 @@ async def test_the_size_is_anchored_on_reported_usage_where_that_is_credible(ser
     talk = Talk(serve(Chat, lambda request: Reply(calls=work(1)(request).calls, usage=usage)))
     conversation = await talk.open()
     await conversation.turn()
-    assert low <= conversation.tokens <= high
-    assert (await talk.open()).tokens == conversation.tokens
+    assert low <= conversation.size.tokens <= high
+    assert (await talk.open()).size.tokens == conversation.size.tokens
