@@ -24,6 +24,9 @@ ENGINE_FRAME = struct.Struct(">BxxxI")
 STDOUT = 1
 RESTART_SECONDS = 60
 GOING = (404, 409)
+# With its networking off, the engine leaves /etc/hosts empty.
+NAME_LOOPBACK = r"""[ -s /etc/hosts ] || { read -r name </proc/sys/kernel/hostname
+printf '127.0.0.1 localhost %s\n::1 localhost ip6-localhost ip6-loopback\n' "$name" >/etc/hosts; }"""
 
 
 class Container:
@@ -154,11 +157,12 @@ async def start_new(engine: Engine, image: Image, spec: SandboxSpec) -> Sandbox:
         return api.create_container(
             image["Id"],
             name=name,
-            entrypoint=guest_command(),
+            entrypoint=guest_command(first=NAME_LOOPBACK),
             command=[],
             user="0",
             working_dir="/",
             stdin_open=True,
+            network_disabled=True,  # Setting up even the network "none" takes a third of a container's start.
             labels=labels,
             healthcheck={"test": ["NONE"]} if (image.get("Config") or {}).get("Healthcheck") else None,
             host_config=guards,

@@ -31,10 +31,10 @@ class GuestFailed(SandboxError):
         return str(self).partition("missing:")[2].split()
 
 
-def guest_command(*pythons: str) -> list[str]:
-    """`pythons` are tried before those that the sandbox may have."""
+def guest_command(*pythons: str, first: str = "") -> list[str]:
+    """`pythons` are tried before those that the sandbox may have. `first` is shell code to run before the guest."""
     bootstrap = (GUEST / "bootstrap.py").read_text(encoding="utf-8")
-    return ["/bin/sh", "-c", LAUNCHER.format(pythons=PYTHONS), "longleash", bootstrap, *pythons]
+    return ["/bin/sh", "-c", first + LAUNCHER.format(pythons=PYTHONS), "longleash", bootstrap, *pythons]
 
 
 @cache

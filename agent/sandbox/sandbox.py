@@ -117,9 +117,15 @@ class Sandbox:
             await channel.write_block(data)
             await reply(channel)
 
-    async def spawn(self, argv: Sequence[str], *, cwd: str | None = None, env: Env = None) -> Channel:
-        """A process whose stdin and stdout are the channel. Closing the channel ends it. Its stderr is dropped."""
-        async with self._request("spawn", f"start {argv[0]}", keep=True, **self._program(argv, cwd, env)) as channel:
+    async def spawn(
+        self, argv: Sequence[str], *, cwd: str | None = None, env: Env = None, daemons: bool = True
+    ) -> Channel:
+        """A process whose stdin and stdout are the channel. Its stderr is dropped.
+
+        Closing the channel ends it, with its daemons. It starts sooner if it is known to have none.
+        """
+        program = self._program(argv, cwd, env)
+        async with self._request("spawn", f"start {argv[0]}", keep=True, adopts=daemons, **program) as channel:
             await reply(channel)
             return channel
 

@@ -17,7 +17,7 @@ from agent.workspace.private_repo import PrivateRepo
 from agent.workspace.tunnel import LARGEST_PUSH
 
 if TYPE_CHECKING:
-    from agent.sandbox import Sandbox
+    from agent.sandbox import Channel, Sandbox
 
 T = TypeVar("T")
 
@@ -100,7 +100,7 @@ class Mirror:
         for commit in commits:
             if commit in known:
                 continue
-            channel = await self.sandbox.spawn(self._shell("take_pack", commit), cwd="/", env=self.variables)
+            channel = await self._stream("take_pack", commit)
             try:
                 async with self.private.pack(commit, without=known) as pack:
                     while chunk := await pack():
@@ -114,13 +114,16 @@ class Mirror:
 
     async def take_out(self, commit: str, parents: Sequence[str]) -> None:
         """Copies a new commit to the host, which trusts none of it unchecked."""
-        channel = await self.sandbox.spawn(self._shell("give_pack", commit, *parents), cwd="/", env=self.variables)
+        channel = await self._stream("give_pack", commit, *parents)
         try:
             git = self.private.git.using({"core.fsync": "committed", "core.fsyncMethod": "batch"})
             await git.consume(channel.read, "unpack-objects", "-q", "--strict", f"--max-input-size={LARGEST_PUSH}")
         finally:
             await channel.close()
         await self.private.keep(commit)
+
+    async def _stream(self, *argv: str) -> "Channel":
+        return await self.sandbox.spawn(self._shell(*argv), cwd="/", env=self.variables, daemons=False)
 
     @staticmethod
     def _shell(*argv: str) -> list[str]:

@@ -55,6 +55,13 @@ async def test_a_server_on_the_host_is_out_of_reach(confined):
     assert await text_of(confined, "tail -n +2 /proc/net/route") == ""
 
 
+async def test_a_container_can_serve_under_its_own_names(shared):
+    box = await shared("docker")
+    serve = "import socket, sys; print(socket.create_server((sys.argv[1], 80)).getsockname()[0])"
+    for name in ("localhost", "$HOSTNAME"):
+        assert await text_of(box, f"python3 -c '{serve}' {name}") == "127.0.0.1"
+
+
 async def test_privileges_are_dropped(confined):
     status = dict(
         line.split(":\t") for line in (await text_of(confined, "grep -E 'CapEff|NoNew' /proc/self/status")).split("\n")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import socket
 
 import pytest
@@ -67,6 +68,22 @@ async def test_shells_are_apart_and_cwd_is_only_the_first_folder(box):
     assert await text_of(box, show, shell="first", cwd="one", env={"WHO": "once"}) == "two once."
     assert await text_of(box, show, shell="first") == "two first."
     assert await text_of(box, show, shell="second", cwd="one") == "one ."
+
+
+@pytest.mark.parametrize("mode", ["", "export LC_ALL=C;", "set -o posix;"])
+async def test_an_exported_value_of_any_bytes_carries_over(box, mode):
+    chance = random.Random(0)
+    pieces = [*(bytes([byte]) for byte in range(1, 256)), *[b"\\", b'"', b"'", b"$'", b"\\E", "é".encode()] * 30]
+    values = [b"", b'\ndeclare -x V0="forged"\n', b'a "b" \\$c `d` $e', bytes(range(1, 256))]
+    values += [b"".join(chance.choices(pieces, k=chance.randrange(8))) for _ in range(200)]
+    exports = " ".join(f"V{n}=$'" + "".join(f"\\x{byte:02x}" for byte in value) + "'" for n, value in enumerate(values))
+    shell = unique_name()
+    array = """W=($'\\ndeclare -x V1="forged"\\n' ')'); export W UNSET"""
+
+    assert (await box.run(f"{mode} export {exports}; {array}", shell=shell)).exit_code == 0
+
+    shown = await box.run("printf '%s\\0' " + " ".join(f'"${{V{n}-unset}}"' for n in range(len(values))), shell=shell)
+    assert shown.output.parts[0].split(b"\0")[:-1] == values
 
 
 async def test_variables_reach_commands_and_never_the_disk(box):

@@ -22,11 +22,8 @@ WRAPPER = r"""
 unset __longleash; exec {report_fd}>&{report} {report}>&-;
 echo 1000 2>/dev/null >/proc/self/oom_score_adj;
 __longleash_report() {{
-    set +eux; __longleash_report() {{ :; }}; local IFS=$'\n' __longleash_name __longleash_all=();
-    for __longleash_name in $(builtin compgen -e); do
-        __longleash_all+=("$__longleash_name=${{!__longleash_name}}");
-    done;
-    builtin printf '%s\0' "$PWD" "${{__longleash_all[@]}}" "" >&{report_fd};
+    set +eux; __longleash_report() {{ :; }};
+    {{ builtin printf '%s\0' "$PWD"; builtin declare -px; builtin printf '\0'; }} >&{report_fd};
 }};
 IFS= read -rd '' -u {feed} __longleash_restore && IFS= read -rd '' -u {feed} __longleash_command || exit;
 exec {feed}<&-; eval "$__longleash_restore";

@@ -3,8 +3,11 @@
 An old interpreter has to get as far as handing over to the next, so the syntax here is Python 2's as well.
 """
 
+import gc
 import os
 import sys
+
+gc.disable()  # until the guest is loaded, since nothing made by then is garbage
 
 try:
     if sys.hexversion < 0x03080000:
@@ -42,4 +45,7 @@ class Importer:
 
 
 sys.meta_path.insert(0, Importer())
-importlib.import_module("guest.server").main(sources["guest.wait_job"])
+server = importlib.import_module("guest.server")
+gc.freeze()
+gc.enable()
+server.main(sources["guest.wait_job"])

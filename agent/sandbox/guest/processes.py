@@ -103,8 +103,10 @@ class Children:
         adopt_orphans()
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
 
-    def start(self, argv: list[str], **options: Any) -> Child:
-        process = subprocess.Popen(argv, start_new_session=True, preexec_fn=adopt_orphans, **options)  # noqa: PLW1509
+    def start(self, argv: list[str], *, adopts: bool = True, **options: Any) -> Child:
+        """A program that starts no daemon need not adopt any, which spares a slow copy of this whole process."""
+        prepare = adopt_orphans if adopts else None
+        process = subprocess.Popen(argv, start_new_session=True, preexec_fn=prepare, **options)  # noqa: PLW1509
         process.returncode = 0  # or Popen would compete with `_reap` for the real one
         # When memory runs out, the kernel should pick any command before it picks the guest.
         with suppress(OSError), open(f"/proc/{process.pid}/oom_score_adj", "w") as score:

@@ -76,7 +76,7 @@ class Guest:
         stdout, stderr = bytearray(), bytearray()
         feed, outputs = Feed(), (Drain(stdout.extend), Drain(stderr.extend))
         try:
-            child = self._start(feed, *outputs, **program)
+            child = self._start(feed, *outputs, adopts=False, **program)
         except OSError as error:
             exit_code: int | None = 127
             stderr += os.fsencode(f"{error.filename}: {error.strerror}\n")
@@ -173,11 +173,11 @@ class Guest:
         return os.path.join(self._commands.home_folder(), path or "")
 
     def _start(
-        self, stdin: Pipe, stdout: Pipe, stderr: Pipe | None, argv: list[str], cwd: str | None, env: dict[str, str]
+        self, stdin: Pipe, stdout: Pipe, stderr: Pipe | None, cwd: str | None, env: dict[str, str], **program: Any
     ) -> Child:
         try:
             return self._children.start(
-                argv,
+                **program,
                 cwd=self._resolve(cwd),
                 env={**os.environ, **env},
                 stdin=stdin.theirs,

@@ -5,11 +5,16 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 SHORTEST_SECRET = 6
 BASH_OWN = {"_", "PWD", "SHLVL", "SHELLOPTS", "BASHOPTS"}
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# A line of `declare -px`. Reading that spares each command a subshell, which is a sixth of a short one's time.
+DOUBLE_QUOTED, ANSI_QUOTED = rb'"([^"\\]*(?:\\.[^"\\]*)*)"', rb"\$'([^'\\]*(?:\\.[^'\\]*)*)'"
+ARRAY = rb"""\((?:"(?:[^"\\]|\\.)*"|\$'(?:[^'\\]|\\.)*'|[^"'\n])*\)"""
+DECLARATION = re.compile(rb"declare -\w+ (\w+)=(?:%b|%b|%b)\n" % (DOUBLE_QUOTED, ANSI_QUOTED, ARRAY), re.DOTALL)
+ESCAPED = re.compile(rb"\\(.)", re.DOTALL)
 
 
 class ShellState(NamedTuple):
@@ -36,15 +41,26 @@ class ShellState(NamedTuple):
         self, report: bytes, given: dict[str, str], variables: dict[str, str], overridden: dict[str, str]
     ) -> ShellState:
         """A shell that was killed or replaced by `exec` reports nothing, and changes nothing."""
-        if not report.endswith(b"\0\0"):
+        if report.count(b"\0") != 2:
             return self
-        folder, *pairs = os.fsdecode(report[:-2]).split("\0")
-        exported = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
+        folder, declarations, _ = report.split(b"\0")
+        exported = dict(exports_in(declarations))
         changes = {name: value for name, value in self.changes.items() if name in overridden}
         for name in {*exported, *given} - BASH_OWN - set(overridden):
             if exported.get(name) != given.get(name) and NAME.fullmatch(name) and not name.startswith("__longleash"):
                 changes[name] = by_reference(exported[name], variables) if name in exported else None
-        return ShellState(folder or self.folder, changes)
+        return ShellState(os.fsdecode(folder) or self.folder, changes)
+
+
+def exports_in(declarations: bytes) -> Iterator[tuple[str, str]]:
+    """Arrays are left out, since bash passes none on."""
+    for match in DECLARATION.finditer(declarations):
+        name, double_quoted, ansi_quoted = match.groups()
+        if double_quoted is not None:
+            yield name.decode(), os.fsdecode(ESCAPED.sub(rb"\1", double_quoted))
+        elif ansi_quoted is not None:
+            as_in_python = ESCAPED.sub(lambda escape: rb"\033" if escape[1] == b"E" else escape[0], ansi_quoted)
+            yield name.decode(), os.fsdecode(as_in_python.decode("unicode_escape").encode("latin-1"))
 
 
 def by_reference(text: str, variables: dict[str, str]) -> str:

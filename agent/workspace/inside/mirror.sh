@@ -1,6 +1,7 @@
 # The harness's own git dir in the sandbox, and the model's .git, which borrows its objects.
 # The caller names a function. It sets STORE (objects, for every folder), GIT_DIR (one folder's index), NOTES (what
 # else is known about that folder) and GIT_WORK_TREE.
+# Starting a program is most of what these functions cost, so they look first whether they need to.
 
 unset GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_COMMON_DIR GIT_NAMESPACE
 unset GIT_CONFIG GIT_CONFIG_COUNT GIT_CONFIG_PARAMETERS
@@ -13,7 +14,7 @@ models_git() { git --git-dir=.git -c core.hooksPath=/dev/null -c core.fsmonitor=
 prepare() { # config, shallow commits, junk patterns, sparse patterns, relay program
     [ ! -d "$STORE" ] || [ "$(cat "$STORE/shallow" 2>/dev/null)" = "$2" ] || discard
     mkdir -p "$STORE/objects/pack" "$STORE/refs" "$GIT_DIR/info" "$NOTES" || exit
-    rm -f "$GIT_DIR/index.lock"
+    [ ! -e "$GIT_DIR/index.lock" ] || rm -f "$GIT_DIR/index.lock"
     printf %s "$1" >"$STORE/config"
     echo "ref: refs/heads/none" >"$STORE/HEAD" # Without it, each fetch of the model's would print a fatal error.
     [ -z "$2" ] || echo "$2" >"$STORE/shallow"
@@ -22,9 +23,8 @@ prepare() { # config, shallow commits, junk patterns, sparse patterns, relay pro
     printf %s "$5" >"$NOTES/relay.py"
     echo "$STORE" >"$GIT_DIR/commondir"
     [ -s "$GIT_DIR/HEAD" ] || echo "ref: refs/heads/none" >"$GIT_DIR/HEAD"
-    touch "$STORE/commits" "$NOTES/installed" "$NOTES/installed-patterns"
-    cat "$NOTES/junk" "$NOTES/installed-patterns" >"$NOTES/excludes"
-    tail -n 200 "$STORE/commits"
+    { printf %s "$3" && [ ! -s "$NOTES/installed-patterns" ] || cat "$NOTES/installed-patterns"; } >"$NOTES/excludes"
+    [ ! -s "$STORE/commits" ] || tail -n 200 "$STORE/commits"
 }
 
 discard() { rm -rf "$STORE"; }
@@ -50,11 +50,17 @@ survey() { # commit, submodules
     own_git status --porcelain=2 -z --no-renames --untracked-files=all --ignored=matching --ignore-submodules=dirty ||
         exit
     printf 'h '
-    models_git rev-parse --quiet --verify HEAD 2>/dev/null
+    models_head 2>/dev/null
     [ ! -f .git/MERGE_HEAD ] || cat .git/MERGE_HEAD
     printf '\0'
     for submodule; do [ -z "$(ls -A "./$submodule" 2>/dev/null)" ] || printf 's %s\0' "$submodule"; done
     [ ! -s "$NOTES/installed" ] || cat "$NOTES/installed"
+}
+
+models_head() {
+    if read -r _ ref <.git/HEAD && read -r id symbolic <".git/$ref" && [ -z "$symbolic" ]; then echo "$id"; else
+        models_git rev-parse --quiet --verify HEAD
+    fi
 }
 
 mark_installed() { # patterns; the records come on stdin
@@ -86,7 +92,7 @@ move_head() {
 
 # Whatever .git an image brought goes: it may hold other history and remotes.
 start_models_repo() {
-    rm -rf .git
+    if [ -e .git ] || [ -L .git ]; then rm -rf .git; fi
     mkdir -p .git/objects/info .git/objects/pack .git/refs/heads .git/refs/tags .git/refs/remotes/origin .git/info \
         .git/hooks || return
     printf %s "$5" >.git/config
