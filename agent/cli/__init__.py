@@ -1,5 +1,8 @@
 """The `agent` command. It parses and prints; `agent.api` does the work, and is imported only when it is needed."""
 
+import atexit
+import gc
+
 import click
 
 from agent.cli import integrations, knowledge, plans, running, ui, upkeep, viewing, worker, workflows
@@ -13,6 +16,9 @@ def main() -> None:
 
     Exit codes: 0 done, 1 failed, 2 bad input or set-up, 3 waiting or stopped and resumable, 130 Ctrl-C.
     """
+    # Most of what a command allocates is modules and events, which it keeps. Collecting is of no use at the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 for module in (running, plans, viewing, knowledge, workflows, worker, ui, integrations, upkeep):

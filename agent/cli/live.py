@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Self
 
-from agent import api, events
+from agent import events
 from agent.cli.common import printable
 from agent.cli.narration import Line, narrate
 from agent.records import Usage
 from agent.runner import figures
 from agent.runner.state import RunState
+from agent.workflow.result import workflow_result
 from agent.workflow.state import WorkflowState
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class LiveView:
 
     def _follow(self, state: RunState, event: events.Event) -> None:
         if isinstance(event, events.Resumed):
-            so_far = api.status(state.id) if isinstance(state, WorkflowState) else state
+            so_far = workflow_result(state) if self._status and isinstance(state, WorkflowState) else state
             self.run_id, self._spent, self._turns = state.id, so_far.usage, so_far.turns
         # The person at the terminal gets proposals and questions with their prompt.
         seen = self.prompted and isinstance(event, events.Approved | events.Halted)

@@ -63,8 +63,9 @@ class Workbench:
         self._entering: asyncio.Task[None] | None = None
         self._switching = asyncio.Lock()
         self._marker = ""
-        self._untouched_at: str | None = None
-        """The commit that the tree is known to be at, from a checkpoint until anyone next gets at it."""
+        self._found_at: str | None = None
+        """The commit at which a checkpoint found the tree, until a tool or another task gets at it."""
+        self._entered_since = False
         self._disks = disks_of(state)
 
     async def equip(self, ground: Groundwork) -> None:
@@ -113,11 +114,12 @@ class Workbench:
             if self._marker != task:
                 held, _, snapshot = self._marker.partition(" ")
                 draft = state.draft.draft.commit if state.draft else None
-                if held == task or draft or self._untouched_at != state.head:
+                if held == task or draft or not await self._is_at(state.head):
                     await self._mark(self._marker if held == task else "")
                     await place.workspace.restore(state.head, files=snapshot if held == task else draft)
                 await self._mark(task)
-            self._untouched_at = None
+                self._found_at = None
+            self._entered_since = True
         return place.sandbox
 
     async def enter_soon(self, task: str) -> None:
@@ -132,7 +134,7 @@ class Workbench:
     @asynccontextmanager
     async def use(self, task: str, what_for: str) -> AsyncIterator[Sandbox]:
         """The sandbox, for one command or path."""
-        sandbox, workspace = await self.enter(task), (await self.ready()).workspace
+        sandbox, workspace, self._found_at = await self.enter(task), (await self.ready()).workspace, None
         async with workspace.installing(self._state.head) if INSTALLS.search(what_for) else nullcontext():
             yield sandbox
 
@@ -140,7 +142,7 @@ class Workbench:
         await self.enter(task)
         workspace = (await self.ready()).workspace
         checkpoint = await workspace.checkpoint(self._state.head, message)
-        self._untouched_at = workspace.found_at
+        self._found_at, self._entered_since = workspace.found_at, False
         return checkpoint
 
     async def lend(self, checkpoint: Checkpoint | None) -> None:
@@ -150,7 +152,7 @@ class Workbench:
 
     async def show(self, commit: str, *, pristine: bool = True) -> Sandbox:
         """The sandbox with the files of `commit`, in place of any task's that are not on loan."""
-        place, self._untouched_at = await self.ready(), None
+        place, self._found_at = await self.ready(), None
         async with self._switching:
             await self._mark(self._marker if " " in self._marker else "")
             await place.workspace.restore(commit, pristine=pristine)
@@ -204,10 +206,16 @@ class Workbench:
         self.traffic.note()
         await asyncio.gather(self._own_browser.attach(), self.keepsakes.move_into(place.sandbox))
         just_checked_out = place.fresh and not self._environment.services
-        self._marker, self._untouched_at = "", self._ground.baseline.commit if just_checked_out else None
+        self._marker, self._entered_since = "", False
+        self._found_at = self._ground.baseline.commit if just_checked_out else None
         if not place.fresh:
             self._marker = (await place.sandbox.call(["cat", self._marker_path(place)])).stdout.decode(errors="replace")
         return place
+
+    async def _is_at(self, commit: str) -> bool:
+        """Checks seldom change anything, and looking is quicker than putting the files back."""
+        workspace = (await self.ready()).workspace
+        return self._found_at == commit and (not self._entered_since or await workspace.is_at(commit))
 
     async def _mark(self, marker: str) -> None:
         if marker != self._marker:

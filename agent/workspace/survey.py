@@ -45,6 +45,10 @@ class Survey:
                 survey.left_out[rest] = IN_SUBMODULE if kind == "s" else reason_by_name(rest)
         return survey
 
+    @property
+    def differs(self) -> bool:
+        return bool(self.changed or self.new or self.deleted)
+
     def _add_tracked(self, record: str, oversized: list[str]) -> None:
         states, _, old_mode, _, new_mode, old_id, _, path = record.split(" ", 7)
         if states[0] != ".":

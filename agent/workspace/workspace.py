@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -82,6 +82,14 @@ class Workspace:
             while any(path.endswith(".gitignore") for path in await self._remove_strays(survey, target, pristine)):
                 survey = await self._survey(target)
 
+    async def is_at(self, commit: str) -> bool:
+        """Whether both HEAD and the files are as in `commit`. Where git cannot tell, they are not."""
+        async with self._lock:
+            with suppress(GitError):
+                survey = await self._survey(commit)
+                return survey.heads == [commit] and not survey.differs
+        return False
+
     async def move_in(self, commit: str, *, keep_untracked: bool) -> None:
         """Connects a new disk and checks out. What an image has built here, and git ignores, counts as installed."""
         await self._open_tunnel()
@@ -143,7 +151,7 @@ class Workspace:
         await survey.heed_attributes(self._mirror)
         merged = await self._merged_commits(parent, survey.heads)
         unchanged = Checkpoint(commit=parent, left_out=survey.report())
-        untouched = not (survey.changed or survey.new or survey.deleted or merged)
+        untouched = not (survey.differs or merged)
         self.found_at = parent if untouched and survey.heads == [parent] else None
         if untouched:
             return unchanged

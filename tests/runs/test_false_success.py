@@ -50,6 +50,17 @@ async def test_every_part_of_a_pipe_counts_but_a_reader_that_has_seen_enough_is_
     assert [r.command for r in recorded(result.run_id, events.StepChecked)[0].results if r.passed] == fine
 
 
+@pytest.mark.parametrize("mess", ["touch stray", "echo more >>README.md", "git commit -qm Stray --allow-empty"])
+async def test_what_a_check_changes_is_gone_by_the_next_step(serve, mess):
+    look = [shell("git status --short; git log --format=%s -1"), finish()]
+    served = serve(playing(plan(step("First", mess), step("Second")), {"First": look, "Second": look}))
+
+    result = await served.run()
+
+    before, after = (served.requests_for(goal)[-1].results for goal in ("First", "Second"))
+    assert before == after and result.status == "done" and not result.has_changes
+
+
 async def test_a_check_runs_apart_from_what_the_model_exported_and_a_check_once_added_stays(serve):
     work = [shell("export READY=1; cd /tmp"), finish(checks=["test -f extra"]), finish()]
     served = serve(playing(plan(step("Cheat", 'test -z "$READY" -a -f README.md')), {"Cheat": work}))
