@@ -37,25 +37,26 @@ def brief(ground: Groundwork, ticket: str, settings: Settings, shares: Shares) -
 
 def outline(files: list[str], limit: int) -> str:
     """A line a folder, with as much detail as fits: all names, then a few a folder, then fewer levels."""
-    for depth, names in ((99, 200), (99, 25), (3, 12), (2, 25), (2, 6), (1, 25)):
-        lines = _folder_lines(files, depth, names)
+    folders: dict[str, list[str]] = defaultdict(list)
+    for path in files:
+        folder, _, name = path.rpartition("/")
+        folders[folder].append(name)
+    for names in folders.values():
+        names.sort(key=lambda name: name.startswith("."))
+    for depth, most in ((99, 200), (99, 25), (3, 12), (2, 25), (2, 6), (1, 25)):
+        lines = _folder_lines(folders, depth, most)
         if sum(map(len, lines)) < 8 * limit and count_tokens(text := "\n".join(lines)) <= limit:
             return text
     return clip_tokens("\n".join(lines[:limit]), limit)
 
 
-def _folder_lines(files: list[str], depth: int, names: int) -> list[str]:
-    direct: dict[str, list[str]] = defaultdict(list)
-    deeper: Counter[str] = Counter()
-    for path in files:
-        *folders, name = path.split("/")
-        if len(folders) > depth:
-            deeper["/".join(folders[:depth])] += 1
-        else:
-            direct["/".join(folders)].append(name)
+def _folder_lines(folders: dict[str, list[str]], depth: int, most: int) -> list[str]:
+    counts: Counter[str] = Counter()
+    for folder, names in folders.items():
+        counts["/".join(folder.split("/")[:depth])] += len(names)
     lines = []
-    for folder in sorted({*direct, *deeper}):
-        listed = sorted(direct[folder], key=lambda name: name.startswith("."))[:names]
-        more = len(direct[folder]) - len(listed) + deeper[folder]
+    for folder, count in sorted(counts.items()):
+        listed = folders.get(folder, [])[:most]
+        more = count - len(listed)
         lines.append(" ".join([f"{folder or '.'}/:", *listed] + [f"(+{more})"] * bool(more)))
     return lines

@@ -138,11 +138,13 @@ class Intake:
             if cut_at:
                 (self.private.path / "shallow").write_bytes(lines(sorted({*cut_at, *self.private.shallow.split()})))
             try:
-                await self.copy_objects([head, f"^{earlier}"] if earlier else [head])
+                pack = await self.copy_objects([head, f"^{earlier}"] if earlier else [head])
             except GitError:
                 if not any(objects.glob("pack/*.promisor")):
                     raise
                 return False
+            if not earlier:
+                self.private.note_history(head, pack)
             return True
 
         if await copy(shallow.read_text().split() if shallow.exists() else []):
@@ -151,9 +153,11 @@ class Intake:
             raise InputError("This partial clone lacks files of HEAD. Get them with `git sparse-checkout disable`.")
         self.notices.append("This partial clone lacks older files, so the agent sees no history before HEAD.")
 
-    async def copy_objects(self, wanted: list[str]) -> None:
+    async def copy_objects(self, wanted: list[str]) -> str:
+        """Returns the id of the new pack."""
         git = self.private.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=self.alternates)
-        await git(*PACK_OBJECTS, "--non-empty", str(self.private.path / "objects/pack/pack"), stdin=lines(wanted))
+        stem = self.private.path / "objects/pack/pack"
+        return await git.text(*PACK_OBJECTS, "--non-empty", str(stem), stdin=lines(wanted))
 
     async def commit_work(self) -> str:
         head = self.facts.head

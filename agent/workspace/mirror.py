@@ -1,5 +1,6 @@
 """The harness's git dir inside the sandbox. It is apart from the model's .git, so nothing done there affects it."""
 
+import asyncio
 import contextlib
 import functools
 import hashlib
@@ -7,10 +8,11 @@ import json
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib.resources import files
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, TypeVar
 
 from agent.errors import GitError
-from agent.workspace.git import check
+from agent.workspace.git import CHUNK, Source, check
 from agent.workspace.inside.junk import PATTERNS
 from agent.workspace.paths import actual, as_pattern
 from agent.workspace.private_repo import PrivateRepo
@@ -97,20 +99,32 @@ class Mirror:
 
     async def bring_in(self, commits: Sequence[str]) -> None:
         known = await self.private.known(await self.prepare())
+        if not known and (head := self.private.facts.head) and (history := self.private.history_pack):
+            await self._copy_history(head, history)
+            known = [head]
         for commit in commits:
-            if commit in known:
-                continue
-            channel = await self._stream("take_pack", commit)
-            try:
+            if commit not in known:
                 async with self.private.pack(commit, without=known) as pack:
-                    while chunk := await pack():
-                        await channel.write(chunk)
-                await channel.write_eof()
-                answer = await channel.read_all()
-            finally:
-                await channel.close()
-            check("index-pack in the sandbox", not answer.endswith(b"stored\n"), answer)
-            known.append(commit)
+                    await self._send(pack, "take_pack", commit)
+                known.append(commit)
+
+    async def _copy_history(self, head: str, pack: Path) -> None:
+        """As it lies on the host, with its index. Making one anew means unpacking every version of every file."""
+        copy = PurePosixPath(self.variables["STORE"], "objects/pack", pack.name)
+        await self.sandbox.write(str(copy.with_suffix(".idx")), pack.with_suffix(".idx").read_bytes())
+        with pack.open("rb") as file:
+            await self._send(lambda: asyncio.to_thread(file.read, 4 * CHUNK), "take_indexed_pack", head, str(copy))
+
+    async def _send(self, source: Source, *argv: str) -> None:
+        channel = await self._stream(*argv)
+        try:
+            while chunk := await source():
+                await channel.write(chunk)
+            await channel.write_eof()
+            answer = await channel.read_all()
+        finally:
+            await channel.close()
+        check("in the sandbox", not answer.endswith(b"stored\n"), answer)
 
     async def take_out(self, commit: str, parents: Sequence[str]) -> None:
         """Copies a new commit to the host, which trusts none of it unchecked."""

@@ -53,6 +53,7 @@ class PrivateRepo:
         self.git = Git(self.path, config={"core.attributesFile": os.devnull}).using(
             GIT_DIR=self.path, GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1", GIT_LITERAL_PATHSPECS="1"
         )
+        self._listed: dict[str, dict[str, Entry]] = {}
 
     async def create(self, object_format: str) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -78,14 +79,28 @@ class PrivateRepo:
         path = self.path / "shallow"
         return path.read_text() if path.exists() else ""
 
+    def note_history(self, head: str, pack_id: str) -> None:
+        (self.path / f"history-{head}").write_text(pack_id)
+
+    @property
+    def history_pack(self) -> Path | None:
+        """The pack that holds all that the user's HEAD reaches and nothing else, if there is one."""
+        with contextlib.suppress(FileNotFoundError):
+            pack_id = (self.path / f"history-{self.facts.head}").read_text()
+            return (self.path / f"objects/pack/pack-{pack_id}.pack").resolve(strict=True)
+        return None
+
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.path) as folder:
             yield Path(folder)
 
-    async def entries(self, commit: str) -> dict[str, Entry]:
-        rows = (row.partition("\t") for row in split(await self.git("ls-tree", "-r", "-z", commit)))
-        return {path: Entry(facts[:6], facts.rpartition(" ")[2]) for facts, _, path in rows}
+    async def entries(self, commit: str) -> Mapping[str, Entry]:
+        """Takes an id. The last answer is kept, since a run's start asks about one commit several times."""
+        if commit not in self._listed:
+            rows = (row.partition("\t") for row in split(await self.git("ls-tree", "-r", "-z", commit)))
+            self._listed = {commit: {path: Entry(facts[:6], facts.rpartition(" ")[2]) for facts, _, path in rows}}
+        return self._listed[commit]
 
     async def differences(self, old: str, new: str) -> list[Difference]:
         return parse_differences(await self.git("diff-tree", "-r", "-z", "--no-renames", old, new))

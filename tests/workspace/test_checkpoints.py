@@ -191,3 +191,22 @@ async def test_mix(repo, origin, start):
     await agent.step("echo 2 >a; echo 2 >src/b; touch src/new")
     await agent.workspace.restore(await origin.mix(agent.head, agent.baseline.commit, ["src/b", "src/new"]))
     assert await agent.sh("cat a src/b; ls src") == "2\n1\nb"
+
+
+@pytest.mark.parametrize("head_moves_back", [False, True])
+async def test_the_sandbox_gets_the_history_of_head_and_nothing_else(repo, take, start, head_moves_back):
+    first = git(repo, "rev-parse", "HEAD")
+    git(repo, "commit", "-q", "--allow-empty", "-m", "Second")
+    if head_moves_back:
+        await take(repo)
+    git(repo, "branch", "private", git(repo, "commit-tree", "-p", "HEAD", "-m", "Private", "HEAD^{tree}"))
+    git(repo, "reset", "-q", first if head_moves_back else "HEAD")
+    (repo / "a").write_text("uncommitted\n")
+
+    async with sandbox() as new:
+        agent = await start(repo, inside=new)
+        objects = await agent.sh("git fsck >/dev/null; git cat-file --batch-all-objects --batch-check")
+        history = await agent.sh("git rev-list HEAD")
+
+    assert {row.split()[0] for row in objects.splitlines() if " commit " in row} == set(history.split())
+    assert history.split() == [agent.baseline.commit, *git(repo, "rev-list", "HEAD").split()]

@@ -6,7 +6,7 @@ the ledger of its dealings with `origin`, and `taken`, a count of letters. Check
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class Trail:
         self.ledger: dict[str, bytes] = {}
         self._remote, self._child = remote, child
         self._folder = open_store().folder(child)
-        self._entries: dict[str, Entry] = {}
+        self._entries: Mapping[str, Entry] = {}
         self._keepsakes: set[str] = set()
         self._length = 0
 

@@ -33,6 +33,10 @@ take_pack() { # commit
     git index-pack --stdin 2>&1 >/dev/null && echo "$1" >>"$STORE/commits" && echo stored
 }
 
+take_indexed_pack() { # commit, path
+    cat 2>&1 >"$2" && echo "$1" >>"$STORE/commits" && echo stored
+}
+
 commit_index() { # options; the message comes on stdin
     tree=$(git write-tree) && git commit-tree "$tree" "$@"
 }
