@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from agent.store import Store
 from benchmarks import jobs, players
 from benchmarks.play import gaps_of
-from benchmarks.scratch import DRIVERS, Failed, Scratch, median_seconds, run_options, scratch
+from benchmarks.scratch import DRIVERS, Failed, Scratch, import_seconds, median_seconds, run_options, scratch
 from benchmarks.sections import Bench
 from benchmarks.standin import Reply, Request, StandIn, stand_in
 
@@ -59,6 +59,7 @@ def at_both_sizes(bench: Bench, unit: str, usual: int, measure: Callable[[int, l
 def cli(bench: Bench) -> None:
     """The quick commands, with stores of 100 and 1,000 runs."""
     at_both_sizes(bench, "stored runs", 100, _stored_runs)
+    bench.results.save("measures", "import beside commands", bench.in_rounds(lambda: {"seconds": import_seconds()}))
 
 
 def repos(bench: Bench) -> None:

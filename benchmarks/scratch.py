@@ -121,9 +121,8 @@ def median_seconds(command: Callable[[], Ran], repeats: int) -> float:
     return statistics.median(command().seconds for _ in range(repeats))
 
 
-def import_seconds(repeats: int) -> float:
+def import_seconds() -> float:
     """A bare `import litellm`, offline, from the start of the process to the end of the import."""
     with scratch() as place:
-        code = "import litellm, time; print(time.monotonic())"
-        runs = [place.run(sys.executable, "-c", code) for _ in range(repeats)]
-    return statistics.median(float(ran.out) - ran.started for ran in runs)
+        ran = place.run(sys.executable, "-c", "import litellm, time; print(time.monotonic())")
+    return float(ran.out) - ran.started

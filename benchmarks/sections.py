@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from benchmarks.jobs import JOBS, Job
-from benchmarks.peers import DEEPAGENTS, MINI, PEERS
+from benchmarks.peers import DEEPAGENTS, MINI, OPENHANDS, PEERS
 from benchmarks.play import Figures, play_longleash
 from benchmarks.results import Results
 from benchmarks.scratch import import_seconds
@@ -29,14 +29,36 @@ class Bench:
         """A quick run only shows that a section works."""
         return max(least, full // 50) if self.quick else full
 
-    def play(self, agent: str, name: str, turns: int, repeats: int = 1, *, timed: bool = True) -> None:
+    def in_rounds(self, measure: Callable[[], Figures]) -> Figures:
+        """The median of each figure. A round takes both sides of a ratio, since a machine's speed drifts."""
+        rounds = [measure() for _ in range(self.repeats)]
+        return {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
+
+    def play(self, agent: str, name: str, turns: int) -> Figures:
         play: Callable[[Job], Figures] = play_longleash if agent == OURS else PEERS[agent].play
-        runs = [play(JOBS[name](self.size(turns, least=10))) for _ in range(repeats)]
-        typical = sorted(runs, key=lambda run: run["mean_gap"])[repeats // 2]
-        medians = {time: statistics.median(run[time] for run in runs) for time in TIMES}
-        untimed = {figure: value for figure, value in typical.items() if figure in UNTIMED}
-        self.results.save(agent, job_key(name, turns), typical | medians if timed else untimed)
-        print(f"  {agent}: {job_key(name, turns)}, {typical['seconds']:.0f} s", file=sys.stderr)
+        figures = play(JOBS[name](self.size(turns, least=10)))
+        print(f"  {agent}: {job_key(name, turns)}, {figures['seconds']:.0f} s", file=sys.stderr)
+        return figures
+
+    def play_once(self, agent: str, name: str, turns: int, *, timed: bool = True) -> None:
+        figures = self.play(agent, name, turns)
+        self.results.save(agent, job_key(name, turns), figures if timed else {key: figures[key] for key in UNTIMED})
+
+    def race(self, *agents: str) -> None:
+        """The timed job on each agent in turn, with a bare import in each round."""
+        runs: dict[str, list[Figures]] = {agent: [] for agent in agents}
+
+        def one_round() -> Figures:
+            imported = {"seconds": import_seconds()}
+            for agent in agents:
+                runs[agent].append(self.play(agent, "reading", TIMED_LENGTH))
+            return imported
+
+        self.results.save("measures", "import litellm", self.in_rounds(one_round))
+        for agent, played in runs.items():
+            typical = sorted(played, key=lambda run: run["mean_gap"])[self.repeats // 2]
+            medians = {time: statistics.median(run[time] for run in played) for time in TIMES}
+            self.results.save(agent, job_key("reading", TIMED_LENGTH), typical | medians)
 
 
 def job_key(name: str, turns: int) -> str:
@@ -46,21 +68,23 @@ def job_key(name: str, turns: int) -> str:
 def job(bench: Bench) -> None:
     """The job, played to Longleash at 10, 40, 200 and 1,000 turns."""
     for turns in LENGTHS:
-        bench.play(OURS, "reading", turns, bench.repeats if turns == TIMED_LENGTH else 1)
-    bench.results.save("measures", "import litellm", {"seconds": import_seconds(bench.repeats)})
+        if turns == TIMED_LENGTH:
+            bench.race(OURS)
+        else:
+            bench.play_once(OURS, "reading", turns)
 
 
 def peers(bench: Bench) -> None:
-    """The job at 200 turns, timed on each peer."""
-    for peer in PEERS.values():
-        # No target rests on OpenHands' time, and it is the slowest.
-        bench.play(peer.name, "reading", TIMED_LENGTH, bench.repeats if peer in (MINI, DEEPAGENTS) else 1)
+    """The job at 200 turns, timed on each peer beside Longleash."""
+    bench.race(OURS, MINI.name, DEEPAGENTS.name)
+    # No target rests on OpenHands' time, and it is the slowest.
+    bench.play_once(OPENHANDS.name, "reading", TIMED_LENGTH)
 
 
 def others(bench: Bench) -> None:
     """The four other jobs, played to Longleash."""
     for name, turns in OTHER_JOBS.items():
-        bench.play(OURS, name, turns)
+        bench.play_once(OURS, name, turns)
 
 
 def bills(bench: Bench) -> None:
@@ -74,4 +98,4 @@ def bills(bench: Bench) -> None:
                 same = bench.results.load(peer.name)[job_key("reading", turns)]
                 bench.results.save(peer.name, job_key(name, turns), same)
             else:
-                bench.play(peer.name, name, turns, timed=False)
+                bench.play_once(peer.name, name, turns, timed=False)

@@ -57,7 +57,7 @@ class Ratios:
         return self.job(OURS, TIMED_LENGTH)["first_request"], self.measure("import litellm")["seconds"]
 
     def command(self, name: str) -> Pair:
-        return self.at_scale("stored runs", name), self.measure("import litellm")["seconds"]
+        return self.at_scale("stored runs", name), self.measure("import beside commands")["seconds"]
 
     def within(self, name: str, ours: str, other: str) -> Pair:
         return self.measure(name)[ours], self.measure(name)[other]

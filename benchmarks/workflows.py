@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks.peers import sandbox_image
 from benchmarks.play import Figures
@@ -26,38 +27,44 @@ asyncio.run(main())
 
 def workflows(bench: Bench) -> None:
     """100 children against `docker run`, and 1,000 lite ones against litellm and against their replay."""
-    count = bench.size(100)
-    with scratch() as place, stand_in(Obedient()) as model:
-        children = fan_out(place, model, count, "Run this.\n$ echo {number}", None)
-    bench.results.save("measures", "children", children | {"bare": bare_containers(count)})
+    bench.results.save("measures", "children", bench.in_rounds(partial(children, bench.size(100))))
+    bench.results.save("measures", "lite", bench.in_rounds(partial(lite_children, bench.size(1000))))
 
-    count = bench.size(1000)
+
+def children(count: int) -> Figures:
     with scratch() as place, stand_in(Obedient()) as model:
-        lite = lite_calls(place, model, count)
-        replay = place.agent("resume", lite.pop("run_id"), model=model)
+        _, figures = fan_out(place, model, count, "Run this.\n$ echo {number}", None)
+    return figures | {"bare": bare_containers(count)}
+
+
+def lite_children(count: int) -> Figures:
+    with scratch() as place, stand_in(Obedient()) as model:
+        run_id, figures = lite_calls(place, model, count)
+        replay = place.agent("resume", run_id, model=model)
         if replay.json["replayed"] != count or model.exchanges():
             raise Failed("The replay asked the model again.")
         bare = place.run(sys.executable, DRIVERS / "bare_litellm.py", MODEL, model.url, count, CONCURRENCY)
-    bench.results.save("measures", "lite", lite | {"replay": replay.seconds, "bare": bare.seconds})
+    return figures | {"replay": replay.seconds, "bare": bare.seconds}
 
 
 def tenfold(bench: Bench) -> None:
     """10,000 lite children, whose time and memory are set against those of 1,000."""
     with scratch() as place, stand_in(Obedient()) as model:
-        bench.results.save("measures", "lite tenfold", lite_calls(place, model, bench.size(10_000)))
+        bench.results.save("measures", "lite tenfold", lite_calls(place, model, bench.size(10_000))[1])
 
 
-def lite_calls(place: Scratch, model: StandIn, count: int) -> Figures:
+def lite_calls(place: Scratch, model: StandIn, count: int) -> tuple[str, Figures]:
     return fan_out(place, model, count, "Classify item {number}.", "lite")
 
 
-def fan_out(place: Scratch, model: StandIn, count: int, prompt: str, mode: str | None) -> Figures:
+def fan_out(place: Scratch, model: StandIn, count: int, prompt: str, mode: str | None) -> tuple[str, Figures]:
+    """The run's id, and its figures."""
     script = place.write("fan_out.py", SCRIPT.format(count=count, prompt=prompt, mode=mode))
     ran = place.agent("workflow", "run", script, "--concurrency", CONCURRENCY, model=model)
     if ran.json["children"] != {"done": count}:
         raise Failed(f"Of {count} children: {ran.json['children']}")
     rss = max(exchange.rss for exchange in model.exchanges())
-    return {"run_id": ran.json["run_id"], "count": count, "seconds": ran.seconds, "rss": rss}
+    return ran.json["run_id"], {"count": count, "seconds": ran.seconds, "rss": rss}
 
 
 def bare_containers(count: int) -> float:
