@@ -1,6 +1,7 @@
 """What litellm is given for one request, with what each provider needs besides."""
 
 import hashlib
+import os
 from typing import Any
 
 from agent.config import Effort
@@ -8,6 +9,13 @@ from agent.llm import constrained
 from agent.llm.history import native_messages, signatures_refused
 from agent.llm.model import Request
 from agent.llm.route import OLLAMA, Route
+
+# Whom OpenAI bills, for a key that could stand for several. Only its own SDK would read these.
+OPENAI_ACCOUNT = {
+    "OPENAI_ORG_ID": "OpenAI-Organization",
+    "OPENAI_ORGANIZATION": "OpenAI-Organization",
+    "OPENAI_PROJECT_ID": "OpenAI-Project",
+}
 
 
 def arguments_for(request: Request, route: Route, effort: Effort | None, window: int, as_json: bool) -> dict[str, Any]:
@@ -34,6 +42,9 @@ def arguments_for(request: Request, route: Route, effort: Effort | None, window:
     if route.responses or (route.provider == "openai" and not route.own_server):
         shared = request.cache_key or request.opened.system
         arguments["prompt_cache_key"] = hashlib.sha256(f"{request.opened.role} {shared}".encode()).hexdigest()[:32]
+    account = {header: os.environ[name] for name, header in OPENAI_ACCOUNT.items() if os.environ.get(name)}
+    if route.provider == "openai" and account:
+        arguments["extra_headers"] = account
     if route.provider == "anthropic":
         # Claude may think for longer than an idle connection lasts.
         arguments |= {"stream": True, "stream_options": {"include_usage": True}}

@@ -88,7 +88,8 @@ def classified(error: Exception, *, answering: bool = False) -> Failure:
     kind = kind_of(error, text, delay)
     if kind is Kind.SIGNATURE and answering:
         kind = Kind.REFUSED
-    return Failure(kind, reason(text), delay, int(window) if window else None)
+    told = reason(text) or f"HTTP {getattr(error, 'status_code', 'error')}, with no reason given"
+    return Failure(kind, told, delay, int(window) if window else None)
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -7,9 +7,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
+from collections.abc import AsyncIterator
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,7 +16,6 @@ from weakref import WeakKeyDictionary
 SWITCHES = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
 
 _importing = threading.Lock()
-_in_our_call = ContextVar("in_our_call", default=False)
 _closers: WeakKeyDictionary[asyncio.AbstractEventLoop, AsyncIterator[None]] = WeakKeyDictionary()
 
 
@@ -37,33 +34,10 @@ def litellm() -> Any:
                 gc.freeze()
                 gc.enable()
     module.suppress_debug_info = True
-    _leave_our_calls_unpriced()
     logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
     # It warns of each small way in which a server's reply differs from OpenAI's.
     warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
     return module
-
-
-@contextmanager
-def without_bookkeeping() -> Iterator[None]:
-    """Spares a call litellm's logging and pricing, which nothing reads, take half its time and leave tasks behind.
-
-    Neither name is documented, so a release without them only costs that time.
-    """
-    unlogged = getattr(sys.modules.get("litellm._internal_context"), "internal_sub_call", nullcontext)
-    token = _in_our_call.set(True)
-    try:
-        with unlogged():
-            yield
-    finally:
-        _in_our_call.reset(token)
-
-
-def _leave_our_calls_unpriced() -> None:
-    """A program that embeds Longleash keeps the prices of its own calls."""
-    logger: Any = getattr(sys.modules.get("litellm.litellm_core_utils.litellm_logging"), "Logging", None)
-    if price := getattr(logger, "response_cost_calculator", None):
-        logger.response_cost_calculator = lambda *args, **kwargs: None if _in_our_call.get() else price(*args, **kwargs)
 
 
 async def load_litellm() -> None:

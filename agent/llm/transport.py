@@ -6,10 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+lazy from litellm.llms.custom_httpx.http_handler import get_async_httpx_client
+
 from agent.llm.failures import Failure, FinalRefusal, Kind, ProviderError, classified
-from agent.llm.library import close_connections_with_loop, litellm, without_bookkeeping
+from agent.llm.library import close_connections_with_loop, litellm
 from agent.llm.reasoning import Block
 from agent.llm.replies import Message
+from agent.llm.shortcuts import shortcuts
 
 REJECTED_SIGNATURE = re.compile(rb"thought signature|encrypted[_ ]content", re.IGNORECASE)
 
@@ -25,8 +28,9 @@ class Completion:
 async def complete(arguments: dict[str, Any], seconds: float, started: Callable[[], None]) -> Completion:
     """`seconds` bounds the whole of an unstreamed reply, and each silence in a streamed one."""
     await close_connections_with_loop()
+    library, provider = litellm(), arguments["model"].partition("/")[0]
     if arguments["model"].startswith(("anthropic/", "gemini/", "openai/responses/")):
-        arguments = arguments | {"client": http_client(arguments["model"].partition("/")[0])}
+        arguments = arguments | {"client": http_client(provider)}
 
     def heard() -> None:
         started()
@@ -34,8 +38,8 @@ async def complete(arguments: dict[str, Any], seconds: float, started: Callable[
 
     try:
         async with asyncio.timeout(seconds) as deadline:
-            with without_bookkeeping():
-                response = await litellm().acompletion(**arguments, timeout=seconds, max_retries=0)
+            with shortcuts(provider):
+                response = await library.acompletion(**arguments, timeout=seconds, max_retries=0)
                 return await gathered(response, heard) if arguments.get("stream") else completion_of(response)
     except TimeoutError:
         raise Failure(Kind.PASSING, f"No reply within {seconds:g} s") from None
@@ -104,8 +108,6 @@ def add_piece(blocks: dict[object, Block], piece: Block) -> None:
 
 def http_client(provider: str) -> object:
     """litellm's own client for this event loop. Left alone, it would stream through one that all loops share."""
-    from litellm.llms.custom_httpx.http_handler import get_async_httpx_client
-
     # The Responses route ignores a client that it is given, and looks up this very one.
     handler = get_async_httpx_client(provider, params={"ssl_verify": None})
     if provider != "anthropic":

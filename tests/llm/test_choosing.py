@@ -11,6 +11,7 @@ import pytest
 from agent.config import Settings
 from agent.errors import InputError
 from agent.llm import load_models
+from agent.llm.library import litellm
 from tests.llm.talk import Talk, work
 from tests.support.wires import Anthropic, Chat, Gemini, Responses
 
@@ -86,6 +87,26 @@ async def test_effort_is_set_by_role(serve, wire, expected):
     assert expected in json.dumps(server.requests[0].body)
 
 
+@pytest.mark.parametrize(("wire", "is_openai"), [(Chat, True), (Responses, True), (Anthropic, False)])
+async def test_only_openai_is_told_which_of_its_accounts_to_bill(serve, monkeypatch, wire, is_openai):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-2")
+    server = serve(wire, work(0))
+    await Talk(server).finish()
+    sent = [server.requests[0].headers.get(f"openai-{name}") for name in ("organization", "project")]
+    assert sent == (["org-1", "proj-2"] if is_openai else [None, None])
+
+
+async def test_a_program_that_embeds_longleash_finds_its_own_calls_as_they_were(serve):
+    server = serve(Chat, work(0))
+    await Talk(server).finish()
+    hello = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
+    reply = await litellm().acompletion("openai/gpt-4o", hello, api_base=server.url, api_key="made-up")
+    ours, theirs = (request.headers["user-agent"] for request in server.requests)
+    assert (ours.startswith("litellm"), "OpenAI" in theirs) == (True, True)
+    assert reply._hidden_params["response_cost"] > 0
+
+
 def python(code, folder, **variables):
     environment = os.environ | variables | {"PYTHONPATH": str(Path(__file__).parents[2])}
     done = subprocess.run(
@@ -100,6 +121,7 @@ def test_counting_a_script_and_a_missing_key_need_no_litellm(tmp_path):
     code = """
 import asyncio, sys
 from agent.errors import InputError
+from agent.llm.library import litellm
 from tests.llm.talk import Talk
 asyncio.run(Talk(model="script:s.yaml").finish())
 try:
@@ -122,6 +144,7 @@ def allow_only_the_servers(event, arguments):
         print("tried", host)
         raise OSError
 sys.addaudithook(allow_only_the_servers)
+from agent.llm.library import litellm
 from tests.llm.talk import Talk
 for model, url in {[(server.model, server.url) for server in servers]} * 2:
     asyncio.run(Talk(model=model, api_base=url, model_retries=0).finish())

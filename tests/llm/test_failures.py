@@ -48,6 +48,11 @@ async def test_an_outage_ends_with_the_providers_reason(serve, wire):
     assert len(server.requests) == 3
 
 
+async def test_an_outage_with_no_reason_names_its_status(serve):
+    with pytest.raises(ModelUnavailable, match="HTTP 502, with no reason given"):
+        await Talk(serve(Chat, in_order(Raw(b"", 502))), model_retries=0).finish()
+
+
 @pytest.mark.parametrize(
     ("wire", "refusal"),
     [
