@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from agent.sandbox.browser import session
 
 MARK = "onclick=\"this.textContent = 'Clicked'\""
@@ -113,8 +115,9 @@ async def test_endless_dialogs_can_be_left(web):
     assert "Out" in await web.open("Out")
 
 
-async def test_a_frozen_page_is_closed(web, monkeypatch):
-    await web.open("<button onclick='setTimeout(() => { for (;;); }, 20)'>Spin</button>")
+@pytest.mark.parametrize("spin", ["setTimeout(() => { for (;;); }, 20)", "for (;;);"])
+async def test_a_frozen_page_is_closed(web, monkeypatch, spin):
+    await web.open(f"<button onclick='{spin}'>Spin</button>")
     with monkeypatch.context() as patch:
         patch.setattr(session, "FROZEN_SECONDS", 0.5)
         assert "froze" in await web.on("button")

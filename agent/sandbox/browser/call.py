@@ -11,7 +11,7 @@ from agent.sandbox.browser.arguments import ActionFailed, BrowserArguments
 from agent.sandbox.browser.chromium import Chromium, quietly
 from agent.sandbox.browser.pages import reason
 from agent.sandbox.browser.privacy import Privacy
-from agent.sandbox.browser.session import Session
+from agent.sandbox.browser.session import PageFroze, Session
 from agent.sandbox.browser.snapshots import Snapshot, clipped, fitting
 from agent.sandbox.browser.window import Notes
 
@@ -60,6 +60,8 @@ class Call:
             await self._unless_dialog(work)
         except SandboxLost:
             raise
+        except PageFroze as error:
+            self.error = str(error)
         except (ActionFailed, SandboxError) as error:
             self.error = self.error or str(error)
         except Error as error:

@@ -24,6 +24,10 @@ LARGEST_UPLOAD = 45_000_000
 SCROLLS = {"down": (0, 1), "up": (0, -1), "right": (1, 0), "left": (-1, 0), "bottom": (0, 10**4), "top": (0, -(10**4))}
 
 
+class PageFroze(ActionFailed):
+    """It explains any time-out that came before it."""
+
+
 class Session:
     def __init__(self, window: Window, sandbox: Sandbox, privacy: Privacy, refs: Refs) -> None:
         self.window, self.refs, self._sandbox, self._privacy = window, refs, sandbox, privacy
@@ -134,7 +138,7 @@ class Session:
         except TimeoutError:
             if not self.window.dialogs:
                 await page.close()
-                raise ActionFailed(f"The page froze, perhaps in an endless loop, and was closed: {page.url}") from None
+                raise PageFroze(f"The page froze, perhaps in an endless loop, and was closed: {page.url}") from None
 
     async def _upload(self, element: Locator, paths: str) -> None:
         files: list[FilePayload] = []
