@@ -26,6 +26,6 @@ benchmark: .venv/.installed
 	scripts/engine.sh
 	$(BIN)/python -m benchmarks
 
-.venv/.installed: pyproject.toml constraints.txt
+.venv/.installed: pyproject.toml constraints.txt .python-version
 	scripts/venv.sh
 	touch $@

@@ -176,7 +176,7 @@ class Settings(Section):
     max_turns: PositiveInt = 2000
     max_time: Duration = 4 * SECONDS["h"]
 
-    def overridden(self, values: Mapping[str, Any], source: str = "the options") -> "Settings":
+    def overridden(self, values: Mapping[str, Any], source: str = "the options") -> Settings:
         """These settings with `values` on top. `model_fields_set` goes on naming what anyone chose."""
         if unknown := sorted(set(values) - set(Settings.model_fields)):
             raise InputError(f"Unknown setting in {source}: {', '.join(unknown)}. See docs/configuration.md.")

@@ -19,7 +19,7 @@ Role = Literal["planner", "executor", "investigator"]
 Status = Literal["done", "failed", "waiting", "stopped", "running"]
 OriginalTests = Literal["passed", "failed", "not_run"]
 
-EVENT_TYPES: dict[str, type["Event"]] = {}
+EVENT_TYPES: dict[str, type[Event]] = {}
 """By class name, which is what the store keeps: renaming an event takes a migration."""
 
 

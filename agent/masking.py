@@ -48,7 +48,7 @@ class Masker:
         self._pattern = re.compile("|".join(patterns)) if self.names else None
 
     @classmethod
-    def of_environment(cls, secret_names: Iterable[str] = ()) -> "Masker":
+    def of_environment(cls, secret_names: Iterable[str] = ()) -> Masker:
         """Masks the named secrets, and the host's own keys wherever a ticket or an error quotes one."""
         values = {name: os.environ[name] for name in os.environ if name.endswith(HOST_KEY_ENDINGS)}
         keys = {name: value for name, value in values.items() if len(value) >= SHORTEST_HOST_KEY}

@@ -57,12 +57,12 @@ class Plan(Record):
     @property
     def commands(self) -> list[str]:
         """Every check, the steps' and the plan's own."""
-        return [check for step in self.steps for check in step.checks] + self.checks
+        return [*step.checks for step in self.steps] + self.checks
 
     def step(self, step_id: str) -> Step | None:
         return next((step for step in self.steps if step.id == step_id), None)
 
-    def with_step(self, step_id: str, **changes: object) -> "Plan":
+    def with_step(self, step_id: str, **changes: object) -> Plan:
         steps = [step.model_copy(update=changes) if step.id == step_id else step for step in self.steps]
         return self.model_copy(update={"steps": steps})
 

@@ -21,7 +21,7 @@ class Usage(Record):
     output_tokens: int | None = 0
     cost_usd: float | None = 0.0
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         mine, theirs = self.__dict__, other.__dict__
         return Usage(**{k: None if mine[k] is None or theirs[k] is None else mine[k] + theirs[k] for k in mine})
 
@@ -143,6 +143,6 @@ def nests_too_deeply(value: object) -> bool:
     level = [value]
     for _ in range(DEEPEST):
         holders = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
-        if not (level := [item for holder in holders for item in holder]):
+        if not (level := [*holder for holder in holders]):
             return False
     return True

@@ -2,10 +2,8 @@
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import jinja2
+lazy import jinja2
 
 
 def render(name: str, /, **variables: object) -> str:
@@ -14,9 +12,7 @@ def render(name: str, /, **variables: object) -> str:
 
 
 @cache
-def _environment() -> "jinja2.Environment":
-    import jinja2
-
+def _environment() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,

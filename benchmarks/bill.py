@@ -46,7 +46,7 @@ class Charge:
 class PrefixCache:
     """A tree of the requests seen so far, with one part of a request on each edge."""
 
-    branches: dict[str, tuple[int, "PrefixCache"]] = field(default_factory=dict)
+    branches: dict[str, tuple[int, PrefixCache]] = field(default_factory=dict)
     ordered: list[list[int]] = field(default_factory=list)
 
     def charge(self, tools: list[Any], messages: list[Message]) -> Charge:
@@ -67,4 +67,4 @@ class PrefixCache:
         neighbours = self.ordered[max(0, place - 1) : place + 1]
         self.ordered.insert(place, tokens)
         self.branches[part] = len(tokens), PrefixCache()
-        return max((sum(takewhile(bool, map(eq, tokens, other))) for other in neighbours), default=0)
+        return max((sum(takewhile(bool, map(eq, tokens, other, strict=False))) for other in neighbours), default=0)

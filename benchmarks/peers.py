@@ -34,13 +34,14 @@ class Peer:
     player: type[players.PeerPlayer]
     sandbox: str = "none"
     most_turns: int = 1000
+    python: str = sys.executable
 
     @property
     def version(self) -> str:
         return self.packages[0].partition("==")[2]
 
     def play(self, job: Job) -> Figures:
-        python = python_with(self.name, self.packages)
+        python = python_with(self.name, self.packages, self.python)
         with scratch(job.files) as place, stand_in(self.player(job, repo=str(place.repo))) as model:
             (state := place.folder / "state").mkdir()
             # With a home and a tmux server of its own, it finds none of the user's settings and leaves nothing.
@@ -53,18 +54,22 @@ class Peer:
 
 MINI = Peer(
     "mini-swe-agent",
-    ("mini-swe-agent==2.4.6",),
+    ("mini-swe-agent==3.1.0",),
     "mini_swe_agent.py",
     players.MiniSweAgent,
     sandbox="Docker",
     most_turns=200,  # It never prunes, so at 1,000 turns it would send over a million tokens a request.
 )
 OPENHANDS = Peer(
-    "openhands", ("openhands-sdk==1.58.2", "openhands-tools==1.58.2"), "openhands_sdk.py", players.OpenHands
+    "openhands",
+    ("openhands-sdk==1.73.1", "openhands-tools==1.73.1"),
+    "openhands_sdk.py",
+    players.OpenHands,
+    python="3.14",  # One of its dependencies has no build for 3.15.
 )
 DEEPAGENTS = Peer(
     "deepagents",
-    ("deepagents==0.7.32", "langchain-openai", "langgraph-checkpoint-sqlite"),
+    ("deepagents==0.7.59", "langchain-openai", "langgraph-checkpoint-sqlite"),
     "deep_agents.py",
     players.DeepAgents,
 )

@@ -6,7 +6,7 @@
 - key: layers
   value: >-
     Imports point down the table in docs/architecture.md. Only agent/llm imports litellm, only agent/sandbox imports
-    docker and playwright, and only agent/store imports sqlite-utils. Heavy imports are lazy.
+    docker and playwright, and only agent/store imports sqlite-utils. Heavy imports are `lazy import`s, at the top.
 
 - key: style
   value: >-

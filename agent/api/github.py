@@ -37,7 +37,7 @@ class Proposal:
     route: Route
 
     @classmethod
-    async def of(cls, run_id: str, base: str | None = None) -> "Proposal":
+    async def of(cls, run_id: str, base: str | None = None) -> Proposal:
         state = state_of(run_id)
         if not (commit := state.result_commit):
             hint = " If it left several branches, name a child." * isinstance(state, WorkflowState)

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agent import events
 from agent.api.viewing import status
@@ -21,10 +20,11 @@ from agent.runner.state import RunState
 from agent.runner.ticket import LARGEST_TICKET, clean_ticket
 from agent.store import RunLog, open_store
 from agent.workflow.events import ScriptRead
-
-if TYPE_CHECKING:
-    from agent.llm import Tool
-    from agent.workspace import UserRepo
+lazy from agent.api.github import check_route, open_pull_request
+lazy from agent.integrations.github.issues import read_issue
+lazy from agent.integrations.mcp_tools import Toolbox
+lazy from agent.llm import Tool
+lazy from agent.workspace import UserRepo
 
 
 class NotPublished(InputError):
@@ -41,18 +41,14 @@ async def ticket_from(source: str | os.PathLike[str]) -> tuple[str, list[str]]:
         return clean_ticket(read_text(Path(source), LARGEST_TICKET)), []
     if not re.fullmatch(r"https?://\S+", text := clean_ticket(source)):
         return text, []
-    from agent.integrations.github.issues import read_issue
-
     text, notices = await read_issue(text)
     return clean_ticket(text, "The issue"), notices
 
 
-async def check_hookups(settings: Settings, repo: "UserRepo") -> None:
+async def check_hookups(settings: Settings, repo: UserRepo) -> None:
     """Finds what would stand in their way, before anything is spent."""
     mcp_in_use(settings)
     if settings.pr:
-        from agent.api.github import check_route
-
         await check_route(repo)
 
 
@@ -67,10 +63,9 @@ def mcp_in_use(settings: Settings) -> list[str]:
     return list(servers)
 
 
-def extra_tools(log: RunLog, state: RunState) -> AbstractAsyncContextManager[Sequence["Tool"]]:
+def extra_tools(log: RunLog, state: RunState) -> AbstractAsyncContextManager[Sequence[Tool]]:
     if not (names := mcp_in_use(state.settings)):
         return nullcontext(())
-    from agent.integrations.mcp_tools import Toolbox
 
     def notice(text: str) -> None:
         log.record(events.Noticed(text=text))
@@ -85,8 +80,6 @@ async def published_if_asked(result: RunResult, asked: bool | None, progress: Ca
     if not result.has_changes:
         progress("There is no one branch of changes, so no pull request was opened.")
         return result
-    from agent.api.github import open_pull_request
-
     try:
         return await open_pull_request(result.run_id)
     except AgentError as error:

@@ -17,7 +17,7 @@ class Knowledge:
     settings: Settings
 
     @classmethod
-    async def of(cls, folder: Path | None) -> "Knowledge":
+    async def of(cls, folder: Path | None) -> Knowledge:
         """With no folder, the user's own entries alone."""
         repo = None if folder is None or folder.resolve() in (Path.home(), Path("/")) else await UserRepo.open(folder)
         return cls(repo, load_settings(repo.root if repo else None, {})[0])

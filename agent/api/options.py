@@ -6,6 +6,9 @@ from typing import Any
 
 from agent.config import Settings
 from agent.masking import read_secrets
+lazy from agent.llm import check_schema
+lazy from agent.sandbox.network import check_host
+lazy from agent.workflow.budget import with_workflow_defaults
 
 SCRIPT = "script:"
 
@@ -16,12 +19,7 @@ def named_as_settings(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def vetted(settings: Settings, *, workflow: bool = False) -> Settings:
     """Refuses what is sure to fail later, and makes paths hold wherever the run is resumed."""
-    from agent.llm import check_schema
-    from agent.sandbox.network import check_host
-
     if workflow:
-        from agent.workflow.budget import with_workflow_defaults
-
         settings = with_workflow_defaults(settings)
     if settings.output_schema is not None:
         check_schema(settings.output_schema)

@@ -14,6 +14,7 @@ from agent.runner.ownership import masker_for
 from agent.runner.state import RunState
 from agent.workflow.script import read_script
 from agent.workflow.state import WorkflowState
+lazy from agent.sandbox.network import check_host
 
 
 class Outdated(InputError):
@@ -57,8 +58,6 @@ async def answer_seen(run_id: str, seen: str, text: str) -> None:
 
 async def grant(run_id: str, hosts: Sequence[str]) -> None:
     """Grants hosts before the run has asked for them, or after they were refused."""
-    from agent.sandbox.network import check_host
-
     if not hosts:
         raise InputError("Name a host to grant, such as api.example.com.")
     await send(watch(run_id).row.id, events.HostsDecided(granted=[check_host(host) for host in hosts]))

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent import events
 from agent.api.detached import detach as hand_to_background
@@ -25,9 +25,12 @@ from agent.runner.ticket import clean_ticket
 from agent.store import RunLog, RunRow, is_owned, open_store
 from agent.workflow.result import WorkflowResult
 from agent.workflow.state import WorkflowState
-
-if TYPE_CHECKING:
-    from agent.runner.run import Person
+lazy from agent.runner.loop import TICKET
+lazy from agent.runner.run import Person, Surroundings
+lazy from agent.runner.workbench import discard_disks, disks_of
+lazy from agent.workflow import loop
+lazy from agent.workflow.script import read_script
+lazy from agent.workspace import UserRepo
 
 Ticket = str | os.PathLike[str]
 """Its text, a `Path` to it, or the URL of a GitHub issue."""
@@ -37,7 +40,7 @@ Ticket = str | os.PathLike[str]
 class Attendant:
     """Whoever is there while a run works. With no person, it parks when it needs one."""
 
-    person: "Person | None" = None
+    person: Person | None = None
     watcher: Watcher | None = None
     progress: Callable[[str], None] = lambda _: None
 
@@ -68,8 +71,6 @@ async def launch(
     attendant: Attendant = NOBODY,
     **options: Any,
 ) -> RunResult:
-    from agent.workspace import UserRepo
-
     text, remarks = await ticket_from(ticket)
     place = await UserRepo.open(Path(repo))
     settings, notices = load_settings(place.root, named_as_settings(options))
@@ -185,13 +186,8 @@ async def _take_up(
 
 
 async def _work(log: RunLog, state: RunState, attendant: Attendant, *, plan_only: bool) -> RunResult:
-    from agent.runner.loop import TICKET
-    from agent.runner.run import Surroundings
-
     course = TICKET
     if isinstance(state, WorkflowState):
-        from agent.workflow import loop
-
         course = loop.WORKFLOW
     async with extra_tools(log, state) as tools:
         person, progress = attendant.person, attendant.progress
@@ -201,8 +197,6 @@ async def _work(log: RunLog, state: RunState, attendant: Attendant, *, plan_only
 
 
 def _read_script_again(log: RunLog, state: WorkflowState) -> None:
-    from agent.workflow.script import read_script
-
     if state.script is None:
         return
     if not (path := Path(state.script.path)).exists():
@@ -213,8 +207,6 @@ def _read_script_again(log: RunLog, state: WorkflowState) -> None:
 
 async def _forget(run_id: str) -> None:
     """A run that bad input or set-up kept from its first turn leaves no disk, and no line in `agent list`."""
-    from agent.runner.workbench import discard_disks, disks_of
-
     store = open_store()
     for each in [run_id, *(child.id for child in store.runs(run_id))]:
         await discard_disks(disks_of(state_of(each)))

@@ -19,6 +19,10 @@ from agent.runner.revision import edited_by_user
 from agent.runner.state import RunState
 from agent.store import is_owned, open_store, scrubbed
 from agent.workflow.state import WorkflowState
+lazy from agent.runner.delivery import deliver_branch
+lazy from agent.runner.places import origin_of, repo_of
+lazy from agent.sandbox.network import check_host
+lazy from agent.workflow.temporal.fleet import stop_children
 
 POLL_SECONDS = 0.05
 PATIENCE_SECONDS = 60
@@ -52,16 +56,12 @@ async def stop(run_id: str) -> RunResult:
     while is_owned(store, run_id) and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
     if isinstance(state := state_of(run_id), WorkflowState) and state.settings.temporal and not state.halted:
-        from agent.workflow.temporal.fleet import stop_children
-
         await stop_children(state)  # Their coordinator was killed, and they work on without it.
     return status(run_id)
 
 
 async def approve(run_id: str, *, hosts: Sequence[str] = (), include: Sequence[str] = ()) -> None:
     """Approves the plan and grants `hosts`. A parked run goes on when it is resumed."""
-    from agent.sandbox.network import check_host
-
     state, granted = state_of(run_id), [check_host(host) for host in hosts]
     await send(state.id, events.Approved(revision=state.revision, hosts=granted, include=list(include)))
 
@@ -88,17 +88,12 @@ def _late_refusals(run_id: str) -> list[str]:
 
 
 def checked_plan(plan: Plan | dict[str, Any]) -> Plan:
-    from agent.sandbox.network import check_host
-
     plan = parse_plan(plan.to_json() if isinstance(plan, Plan) else json.dumps(plan, default=str))
     return plan.model_copy(update={"hosts": [check_host(host) for host in plan.hosts]})
 
 
 async def rewind(run_id: str, step: str) -> RunResult:
     """Takes files, plan and memory back to the end of `step`, or to `start`. What is given up keeps a branch."""
-    from agent.runner.delivery import deliver_branch
-    from agent.runner.places import origin_of, repo_of
-
     store = open_store()
     row = store.find(run_id)
     if row.kind == WORKFLOW or row.parent:

@@ -9,6 +9,7 @@ from agent.errors import InputError
 from agent.files import stays_inside
 from agent.runner.state import RunState
 from agent.store import open_store
+lazy from agent.runner.places import origin_of
 
 
 @dataclass
@@ -65,8 +66,6 @@ def screenshot(run_id: str, name: str) -> Path:
 
 async def changes_of(watched: Watched, step: str | None) -> bytes:
     """A patch for reading: of one step, finished or failed, or with None of the whole run."""
-    from agent.runner.places import origin_of
-
     state = watched.state
     if step is None:
         return await origin_of(state).diff(state.baseline.commit, commit) if (commit := state.result_commit) else b""

@@ -22,6 +22,7 @@ from agent.runner.workbench import PROVISIONAL
 from agent.sandbox import discard_sandbox, kept_sandboxes
 from agent.store import RunLog, RunRow, open_store
 from agent.workflow.state import WorkflowState
+lazy from agent.workflow.temporal.remote import list_refs, remove_refs
 
 DEMO_LIFE = 7 * SECONDS["d"]
 REFS_REMOVED = "`agent clean` removed this workflow's refs from its remote. A resume sends again what it needs."
@@ -146,8 +147,6 @@ class Sweep:
     async def _remote_refs(self, row: RunRow, *, ended_or_not: bool = False) -> Leftover | None:
         if row.kind != WORKFLOW or not (remote := state_of(row.id).settings.remote):
             return None
-        from agent.workflow.temporal.remote import list_refs, remove_refs
-
         with suppress(RunBusy), owning(self.store, row.id, WorkflowState) as (log, state):
             last = self.store.events_after(row.id, 0)[-1][1]
             removed = isinstance(last, events.Noticed) and last.text == REFS_REMOVED

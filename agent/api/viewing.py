@@ -11,6 +11,9 @@ from agent.runner.state import RunState
 from agent.store import RunRow, is_owned, open_store
 from agent.workflow.result import WorkflowResult, workflow_result
 from agent.workflow.state import WorkflowState
+lazy from agent.runner.places import origin_of, repo_of
+lazy from agent.runner.report import report as markdown
+lazy from agent.workflow.report import workflow_report
 
 POLL_SECONDS = 0.2
 WORKFLOW = "workflow"
@@ -63,9 +66,6 @@ async def follow(run_id: str, *, live: bool) -> AsyncIterator[tuple[RunState, ev
 
 
 def report(run_id: str) -> str:
-    from agent.runner.report import report as markdown
-    from agent.workflow.report import workflow_report
-
     state, result = state_of(run_id), status(run_id)
     if isinstance(state, WorkflowState) and isinstance(result, WorkflowResult):
         return workflow_report(state, result)
@@ -74,8 +74,6 @@ def report(run_id: str) -> str:
 
 async def diff(run_id: str) -> bytes:
     """The agent's own changes, without the user's uncommitted work that it started from."""
-    from agent.runner.places import origin_of
-
     state = state_of(run_id)
     commit = _result_commit(state)
     return await origin_of(state).diff(state.baseline.commit, commit, binary=True) if commit else b""
@@ -83,8 +81,6 @@ async def diff(run_id: str) -> bytes:
 
 async def apply(run_id: str) -> list[FileChange]:
     """Puts the agent's own changes into the user's files, all or none."""
-    from agent.runner.places import origin_of, repo_of
-
     state = state_of(run_id)
     if not (commit := _result_commit(state)):
         raise InputError(f"Run {state.id} has changed no files, so there is nothing to apply.")

@@ -13,6 +13,8 @@ from agent.runner.result import RunResult, result_of
 from agent.store import RunRow, Store, is_owned, open_store
 from agent.workflow.result import workflow_result
 from agent.workflow.state import WorkflowState
+lazy from agent.runner.report import report
+lazy from agent.workflow.report import workflow_report
 
 MOST_WATCHED = 256
 
@@ -63,9 +65,6 @@ class Watched:
         return result_of(self.state, owned=self.at_work)
 
     def report(self) -> str:
-        from agent.runner.report import report
-        from agent.workflow.report import workflow_report
-
         if isinstance(self.state, WorkflowState):
             return workflow_report(self.state, workflow_result(self.state, owned=self.at_work))
         return report(self.state, self.result())

@@ -14,6 +14,11 @@ from agent.api.options import vetted
 from agent.config import home, load_settings
 from agent.errors import InputError
 from agent.workflow.temporal.options import check_address
+lazy from agent.llm import load_models
+lazy from agent.sandbox import resolve_backend
+lazy from agent.workflow.budget import default_concurrency
+lazy from agent.workflow.temporal.service import Service
+lazy from agent.workflow.temporal.worker import Worker
 
 
 async def run_worker(*, say: Callable[[str], None] = lambda _: None, **options: Any) -> None:
@@ -22,12 +27,6 @@ async def run_worker(*, say: Callable[[str], None] = lambda _: None, **options: 
     if not settings.temporal:
         raise InputError("Name the Temporal server: agent worker --temporal HOST:PORT")
     check_address(settings.temporal)
-
-    from agent.llm import load_models
-    from agent.sandbox import resolve_backend
-    from agent.workflow.budget import default_concurrency
-    from agent.workflow.temporal.service import Service
-    from agent.workflow.temporal.worker import Worker
 
     service = await Service.connect(settings.temporal)
     backend = await resolve_backend("docker" if settings.image and settings.sandbox == "auto" else settings.sandbox)

@@ -3,7 +3,9 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import yaml
 
 from agent.api.running import Ticket, launch
 from agent.api.viewing import WORKFLOW, state_of, status
@@ -12,9 +14,10 @@ from agent.files import stays_inside
 from agent.store import is_owned, open_store
 from agent.workflow.result import WorkflowResult
 from agent.workflow.state import WorkflowState
-
-if TYPE_CHECKING:
-    from agent.workflow.report import CallRow
+lazy from agent.memory.skills import SKILL_FILE, SKILL_FOLDERS, WORKFLOW_FILE, find_skills
+lazy from agent.workflow.report import CallRow, call_rows
+lazy from agent.workflow.script import read_script
+lazy from agent.workspace import UserRepo
 
 SKILL_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 LONGEST_NAME = 64
@@ -24,8 +27,6 @@ async def run_workflow(
     script: str | os.PathLike[str], *, repo: str | os.PathLike[str] = ".", **options: Any
 ) -> WorkflowResult:
     """Runs a script, or the saved workflow of that name. It takes the options of `run`."""
-    from agent.workflow.script import read_script
-
     path = await _find_script(Path(script), Path(repo))
     return _as_workflow(await launch(WORKFLOW, f"Workflow {path.name}", [read_script(path)], repo=repo, **options))
 
@@ -35,19 +36,13 @@ async def new_workflow(ticket: Ticket, **options: Any) -> WorkflowResult:
     return _as_workflow(await launch(WORKFLOW, ticket, [], **options))
 
 
-def calls_of(run_id: str) -> list["CallRow"]:
-    from agent.workflow.report import call_rows
-
+def calls_of(run_id: str) -> list[CallRow]:
     state = _workflow_state(run_id)
     return call_rows(state, at_work=is_owned(open_store(), state.id))
 
 
 def save_workflow(run_id: str, name: str) -> Path:
     """Keeps the script as a skill in the workflow's repo, where later tickets find it."""
-    import yaml
-
-    from agent.memory.skills import SKILL_FILE, SKILL_FOLDERS, WORKFLOW_FILE
-
     state = _workflow_state(run_id)
     if state.script is None:
         raise InputError(f"Workflow {state.id} has no script yet. Resume it first.")
@@ -69,9 +64,6 @@ def save_workflow(run_id: str, name: str) -> Path:
 
 
 async def _find_script(given: Path, repo: Path) -> Path:
-    from agent.memory.skills import WORKFLOW_FILE, find_skills
-    from agent.workspace import UserRepo
-
     for path in (given, given / WORKFLOW_FILE):
         if os.path.isfile(path):
             return path.absolute()

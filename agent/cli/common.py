@@ -7,13 +7,16 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
+lazy import asyncio
 
 import click
 
 from agent.cli.completion import complete_run
+lazy from agent.errors import AgentError
+lazy from agent.files import read_stream, read_text
+lazy from agent.runner.ticket import LARGEST_TICKET, clean_ticket
 
-P = ParamSpec("P")
 INTERRUPTED = 130
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -33,21 +36,17 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (KeyboardInterrupt, click.Abort):
+        except KeyboardInterrupt, click.Abort:
             ctx.exit(INTERRUPTED)
         except Exception as error:
-            from agent.errors import AgentError
-
             if isinstance(error, AgentError | OSError) and not isinstance(error, BrokenPipeError):
                 raise Refusal(printable(str(error))) from None
             raise
 
 
-def asynchronous(command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+def asynchronous[**P](command: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
     @functools.wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        import asyncio
-
         # asyncio turns Ctrl-C into a cancellation only if it finds the default, which a background job lacks.
         inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -75,9 +74,6 @@ def say(text: str, *, err: bool = False) -> None:
 
 
 def read_ticket(name: str) -> str:
-    from agent.files import read_stream, read_text
-    from agent.runner.ticket import LARGEST_TICKET, clean_ticket
-
     if name == "-":
         return clean_ticket(read_stream(sys.stdin.buffer, "The ticket", LARGEST_TICKET))
     if not os.path.exists(name):

@@ -3,13 +3,13 @@
 import click
 from click.shell_completion import CompletionItem
 
+lazy from agent.errors import AgentError
+lazy from agent.store import open_store
+
 MOST_OFFERED = 50
 
 
 def complete_run(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    from agent.errors import AgentError
-    from agent.store import open_store
-
     try:
         rows = [row for row in open_store().runs() if row.id.startswith(typed)]
     except AgentError:

@@ -3,15 +3,20 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy from click.shell_completion import shell_complete
 
 from agent.cli.common import Refusal, asynchronous, json_option, repo_option, run_argument, say
 from agent.cli.options import given, limit_options, many, mcp_option, model_options, sandbox_options
-
-if TYPE_CHECKING:
-    from agent.api.batch import BatchResult
+lazy from agent import api
+lazy from agent.api import github, reviews
+lazy from agent.api.batch import BatchResult, run_batch
+lazy from agent.api.export import export_atif
+lazy from agent.cli.live import LiveView
+lazy from agent.cli.session import attend
+lazy from agent.runner.figures import cost, spending, tokens
 
 commands = click.Group()
 
@@ -25,9 +30,6 @@ commands = click.Group()
 @asynchronous
 async def pr(run_id: str, base: str | None, address_reviews: bool, as_json: bool, **flags: Any) -> None:
     """Push a run's branch and open a draft pull request with its report, or update the one that it has."""
-    from agent.api import github, reviews
-    from agent.cli.session import attend
-
     limits = given(flags)
     if address_reviews:
         await attend(lambda a: reviews.address_reviews(run_id, base=base, attendant=a, **limits), as_json=as_json)
@@ -60,10 +62,6 @@ async def batch(source: Path, as_json: bool, **flags: Any) -> None:
 
     It asks for no approval and no answers. The limits are for the whole batch.
     """
-    from agent import api
-    from agent.api.batch import run_batch
-    from agent.cli.live import LiveView
-
     with LiveView() as view:
         result = await run_batch(source, attendant=api.Attendant(None, view.show, view.progress), **given(flags))
     if as_json:
@@ -77,8 +75,6 @@ async def batch(source: Path, as_json: bool, **flags: Any) -> None:
 @click.option("--atif", is_flag=True, expose_value=False, help="As an ATIF trajectory, which is also the default.")
 def export(run_id: str) -> None:
     """Print a run, with its children, as JSON that Harbor reads."""
-    from agent.api.export import export_atif
-
     click.echo(json.dumps(export_atif(run_id), indent=2))
 
 
@@ -87,20 +83,16 @@ def export(run_id: str) -> None:
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
     """Print the script with which a shell completes commands, flags and run ids."""
-    from click.shell_completion import shell_complete
-
     shell_complete(context.find_root().command, {}, "agent", "_AGENT_COMPLETE", f"{shell}_source")
 
 
-def _table(result: "BatchResult") -> str:
-    from agent.runner.figures import cost, spending, tokens
-
+def _table(result: BatchResult) -> str:
     rows = [("Task", "Outcome", "Tokens in", "Out", "Cost", "Run")]
     for task in result.tasks:
         spent = (tokens(task.usage.input_tokens), tokens(task.usage.output_tokens), cost(task.usage.cost_usd))
         rows.append((task.id, task.status + ", verified" * task.verified, *spent, task.run_id or ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]
     errors = [f"{task.id}: {task.summary}" for task in result.tasks if task.status == "error"]
     counts = ", ".join(f"{count} {status}" for status, count in Counter(task.status for task in result.tasks).items())
     ending = [f"{counts}; {spending(result.usage)}. {result.summary}".strip()]

@@ -2,16 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from agent.cli.common import asynchronous, json_option, read_ticket, repo_option, say
 from agent.cli.options import many
-
-if TYPE_CHECKING:
-    from agent.api.knowledge import Knowledge
-    from agent.records import KnowledgeEntry
+lazy from agent.api.knowledge import Knowledge
+lazy from agent.records import KnowledgeEntry
+lazy from agent.runner.ticket import title_of
 
 commands = click.Group()
 
@@ -41,8 +39,6 @@ async def add(key: str, value: str, tags: list[str], paths: list[str], user: boo
 @asynchronous
 async def list_(repo: Path, as_json: bool) -> None:
     """List the repo's entries and your own."""
-    from agent.runner.ticket import title_of
-
     library = (await _open(repo)).load()
     for notice in library.notices:
         say(notice, err=True)
@@ -85,11 +81,9 @@ async def match(ticket: str, tags: list[str], repo: Path) -> None:
     say("\n".join(found + [selection.omission()] * bool(selection.left_out)) or "No entry applies.")
 
 
-async def _open(repo: Path | None) -> "Knowledge":
-    from agent.api.knowledge import Knowledge
-
+async def _open(repo: Path | None) -> Knowledge:
     return await Knowledge.of(repo)
 
 
-def _scope(entry: "KnowledgeEntry") -> str:
+def _scope(entry: KnowledgeEntry) -> str:
     return ", ".join(entry.tags + entry.paths) or "always"

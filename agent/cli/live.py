@@ -4,7 +4,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
+
+lazy from rich.console import Console
+lazy from rich.status import Status
 
 from agent import events
 from agent.cli.common import printable
@@ -15,9 +18,6 @@ from agent.runner.state import RunState
 from agent.workflow.result import workflow_result
 from agent.workflow.state import WorkflowState
 
-if TYPE_CHECKING:
-    from rich.status import Status
-
 
 class LiveView:
     def __init__(self) -> None:
@@ -27,8 +27,6 @@ class LiveView:
         self._spent, self._turns, self._doing = Usage(), 0, "Starting"
         self._status: Status | None = None
         if sys.stderr.isatty():
-            from rich.console import Console
-
             self._status = Console(stderr=True, highlight=False, soft_wrap=True).status("Starting")
 
     def __enter__(self) -> Self:

@@ -3,16 +3,15 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from agent.cli.common import FILE, Refusal, json_option, read_ticket
+lazy from agent.files import read_text
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together[F: Callable[..., Any]](*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -89,8 +88,6 @@ def ticket_or_url(name: str) -> str:
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
-    from agent.files import read_text
-
     try:
         schema = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:

@@ -1,14 +1,16 @@
 """`agent plan`: read and change a run's plan."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy from tempfile import NamedTemporaryFile
 
 import click
 
 from agent.cli.common import FILE, Refusal, asynchronous, json_option, run_argument, say
-
-if TYPE_CHECKING:
-    from agent.plan import Plan
+lazy from agent import api
+lazy from agent.cli.outcome import plan_text
+lazy from agent.files import read_text
+lazy from agent.plan import Plan, parse_plan
+lazy from agent.store import open_store
 
 commands = click.Group()
 
@@ -23,9 +25,6 @@ def plan() -> None:
 @json_option
 def show(run_id: str, as_json: bool) -> None:
     """Print the plan."""
-    from agent import api
-    from agent.cli.outcome import plan_text
-
     current = api.state_of(run_id).plan
     say(current.to_json() if as_json else plan_text(current))
 
@@ -35,10 +34,6 @@ def show(run_id: str, as_json: bool) -> None:
 @asynchronous
 async def edit(run_id: str) -> None:
     """Edit the plan in $EDITOR."""
-    from agent import api
-    from agent.cli.outcome import plan_text
-    from agent.plan import parse_plan
-
     state = api.state_of(run_id)
     text = edit_in_editor(state.plan.to_json())
     try:
@@ -54,16 +49,10 @@ async def edit(run_id: str) -> None:
 @asynchronous
 async def set_(run_id: str, file: Path) -> None:
     """Replace the unfinished steps with those in FILE."""
-    from agent import api
-    from agent.cli.outcome import plan_text
-
     say(plan_text(await api.set_plan(run_id, read_plan(file))))
 
 
-def read_plan(path: Path) -> "Plan":
-    from agent.files import read_text
-    from agent.plan import parse_plan
-
+def read_plan(path: Path) -> Plan:
     return parse_plan(read_text(path), str(path))
 
 
@@ -74,10 +63,6 @@ def edit_in_editor(text: str) -> str:
 
 def keep_draft(run_id: str, text: str) -> Path:
     """Each in a file of its own, so that one refused edit never overwrites another."""
-    from tempfile import NamedTemporaryFile
-
-    from agent.store import open_store
-
     folder = open_store().folder(run_id)
     with NamedTemporaryFile("w", encoding="utf-8", dir=folder, prefix="plan-", suffix=".json", delete=False) as draft:
         draft.write(text)

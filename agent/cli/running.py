@@ -15,6 +15,11 @@ from agent.cli.options import (
     work_options,
     workflow_options,
 )
+lazy from agent import api
+lazy from agent.api.demo import prepare_demo
+lazy from agent.cli.outcome import brief_outcome
+lazy from agent.cli.plans import read_plan
+lazy from agent.cli.session import attend
 
 commands = click.Group()
 
@@ -28,10 +33,6 @@ commands = click.Group()
 @asynchronous
 async def run(ticket: str, plan: Path | None, as_json: bool, **flags: Any) -> None:
     """Work on TICKET, which is a file, a GitHub issue's URL or - for stdin, and deliver a branch."""
-    from agent import api
-    from agent.cli.plans import read_plan
-    from agent.cli.session import attend
-
     text, options = ticket_or_url(ticket), given(flags)
     first_plan = read_plan(plan) if plan else None
     await attend(lambda attendant: api.run(text, plan=first_plan, attendant=attendant, **options), as_json=as_json)
@@ -46,9 +47,6 @@ async def run(ticket: str, plan: Path | None, as_json: bool, **flags: Any) -> No
 @asynchronous
 async def resume(run_id: str, as_json: bool, **flags: Any) -> None:
     """Go on with a run, under its own options unless given anew."""
-    from agent import api
-    from agent.cli.session import attend
-
     options = given(flags)
     await attend(lambda attendant: api.resume(run_id, attendant=attendant, **options), as_json=as_json)
 
@@ -61,9 +59,6 @@ async def resume(run_id: str, as_json: bool, **flags: Any) -> None:
 @asynchronous
 async def tell(run_id: str, text: str, detach: bool, as_json: bool) -> None:
     """Send a message to a run. One that has ended goes on, on the same branch."""
-    from agent import api
-    from agent.cli.session import attend
-
     await attend(lambda a: api.tell(run_id, text, detach=detach, attendant=a), as_json=as_json, only_sends=True)
 
 
@@ -72,9 +67,6 @@ async def tell(run_id: str, text: str, detach: bool, as_json: bool) -> None:
 @asynchronous
 async def stop(run_id: str) -> None:
     """Park a run. Its finished steps are delivered, and it can be resumed."""
-    from agent import api
-    from agent.cli.outcome import brief_outcome
-
     say(brief_outcome(await api.stop(run_id)))
 
 
@@ -84,9 +76,6 @@ async def stop(run_id: str) -> None:
 @asynchronous
 async def rewind(run_id: str, step: str) -> None:
     """Take files, plan and memory back to the end of STEP, or to `start`."""
-    from agent import api
-    from agent.cli.outcome import brief_outcome
-
     say(brief_outcome(await api.rewind(run_id, step)))
 
 
@@ -98,10 +87,6 @@ async def rewind(run_id: str, step: str) -> None:
 @asynchronous
 async def demo(as_json: bool, live: bool, **flags: Any) -> None:
     """Fix a bug in an example repo, with a scripted model and real commands."""
-    from agent import api
-    from agent.api.demo import prepare_demo
-    from agent.cli.session import attend
-
     example = await prepare_demo(given(flags) | {"pr": False}, live=live)
     say(example.introduction, err=True)
     await attend(lambda a: api.run(example.ticket, repo=example.repo, attendant=a, **example.options), as_json=as_json)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from agent.cli.common import asynchronous, repo_option, say
+lazy from agent.web import PageServer
 
 commands = click.Group()
 
@@ -15,8 +16,6 @@ commands = click.Group()
 @asynchronous
 async def ui(port: int, repo: Path) -> None:
     """See and steer runs and workflows in a browser."""
-    from agent.web import PageServer
-
     server = PageServer(port, repo)
     say(server.url)
     say("Anyone with this address can act as you. Ctrl-C closes the page; runs go on.", err=True)

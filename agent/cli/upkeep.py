@@ -4,15 +4,18 @@ import json
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from agent.cli.common import Refusal, asynchronous, json_option, repo_option, run_argument, say
 from agent.cli.options import given, model_options, sandbox_options
-
-if TYPE_CHECKING:
-    from agent.llm import Finding, Trial
+lazy from agent.api import upkeep
+lazy from agent.api.doctor import Doctor
+lazy from agent.api.shell import open_shell
+lazy from agent.cli.console import join, terminal_size
+lazy from agent.errors import InputError
+lazy from agent.llm import Finding, Trial
 
 commands = click.Group()
 
@@ -26,10 +29,6 @@ commands = click.Group()
 @asynchronous
 async def doctor(repo: Path, reasoning: bool, as_json: bool, **flags: Any) -> None:
     """Try all that a run needs, and say how to mend what fails."""
-    from agent.api.doctor import Doctor
-    from agent.errors import InputError
-    from agent.llm import Finding
-
     examiner, findings, recall = Doctor(repo, given(flags), _aside), [], None
 
     def note(finding: Finding) -> None:
@@ -58,8 +57,6 @@ async def doctor(repo: Path, reasoning: bool, as_json: bool, **flags: Any) -> No
 @asynchronous
 async def clean(run_ids: tuple[str, ...], dry_run: bool) -> None:
     """Remove what ended runs left. With RUN, forget those runs altogether; their branches stay."""
-    from agent.api import upkeep
-
     leftovers = await (upkeep.forget(run_ids, dry_run=dry_run) if run_ids else upkeep.clean(dry_run=dry_run))
     verb, locks = "Would remove" if dry_run else "Removed", sum(item.kind == "lock file" for item in leftovers)
     for item in leftovers:
@@ -82,9 +79,6 @@ async def shell(run_id: str) -> None:
 
     Commands can also be piped in. The exit code is bash's.
     """
-    from agent.api.shell import open_shell
-    from agent.cli.console import join, terminal_size
-
     size = terminal_size()
     async with open_shell(run_id, size, _aside) as bash:
         if size:
@@ -98,10 +92,10 @@ def _aside(text: str) -> None:
         say(text, err=True)
 
 
-def _finding_text(finding: "Finding") -> str:
+def _finding_text(finding: Finding) -> str:
     line = f"{'✓' if finding.ok else '✗'} {finding.subject}: {finding.detail}"
     return f"{line}\n    {finding.fix}" if finding.fix else line
 
 
-def _trial_text(trial: "Trial") -> str:
+def _trial_text(trial: Trial) -> str:
     return f"  {'without' if trial.control else 'with'} reasoning: {trial.outcome}"

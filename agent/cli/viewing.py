@@ -2,10 +2,16 @@
 
 import sys
 import time
+lazy import json
 
 import click
 
 from agent.cli.common import asynchronous, json_option, run_argument, say
+lazy from agent import api
+lazy from agent.cli.narration import narrate
+lazy from agent.cli.outcome import status_words
+lazy from agent.cli.status import details, status_text
+lazy from agent.runner import figures
 
 commands = click.Group()
 
@@ -14,10 +20,6 @@ commands = click.Group()
 @json_option
 def list_(as_json: bool) -> None:
     """List the runs, newest first."""
-    from agent import api
-    from agent.cli.outcome import status_words
-    from agent.runner import figures
-
     results = api.list_runs()
     if as_json:
         click.echo("[" + ",".join(result.model_dump_json() for result in results) + "]")
@@ -35,11 +37,6 @@ def list_(as_json: bool) -> None:
 @json_option
 def status(run_id: str, as_json: bool) -> None:
     """Show where a run stands: its steps, its spending and the tokens in each layer of its memory."""
-    import json
-
-    from agent import api
-    from agent.cli.status import details, status_text
-
     result, state = api.status(run_id), api.state_of(run_id)
     say(json.dumps(result.model_dump(mode="json") | details(state)) if as_json else status_text(result, state))
 
@@ -51,11 +48,6 @@ def status(run_id: str, as_json: bool) -> None:
 @asynchronous
 async def log(run_id: str, follow: bool, as_json: bool) -> None:
     """Print all that a run has done: its commands, their output and its checks."""
-    import json
-
-    from agent import api
-    from agent.cli.narration import narrate
-
     async for state, event in api.follow(run_id, live=follow):
         if as_json:
             click.echo(json.dumps({"type": type(event).__name__, **event.model_dump(mode="json")}))
@@ -69,8 +61,6 @@ async def log(run_id: str, follow: bool, as_json: bool) -> None:
 @asynchronous
 async def diff(run_id: str) -> None:
     """Print the agent's changes as a patch."""
-    from agent import api
-
     patch = await api.diff(run_id)
     if sys.stdout.isatty():
         say(patch.decode(errors="replace").replace("\r\n", "\n"))
@@ -82,8 +72,6 @@ async def diff(run_id: str) -> None:
 @run_argument
 def report(run_id: str) -> None:
     """Print the evidence, as Markdown for a pull request."""
-    from agent import api
-
     say(api.report(run_id).rstrip())
 
 
@@ -92,6 +80,4 @@ def report(run_id: str) -> None:
 @asynchronous
 async def apply(run_id: str) -> None:
     """Put the agent's changes into your files, all or none."""
-    from agent import api
-
     say("\n".join(f"{change.kind} {change.path}" for change in await api.apply(run_id)))

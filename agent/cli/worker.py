@@ -7,6 +7,7 @@ import click
 
 from agent.cli.common import asynchronous, say
 from agent.cli.options import given, model_options, sandbox_options
+lazy from agent.api.worker import run_worker
 
 commands = click.Group()
 
@@ -19,8 +20,6 @@ commands = click.Group()
 @asynchronous
 async def worker(**flags: Any) -> None:
     """Run workflows' children from a Temporal server. SIGTERM drains it."""
-    from agent.api.worker import run_worker
-
     await run_worker(say=_log, **given(flags))
 
 

@@ -6,6 +6,8 @@ import click
 
 from agent.cli.common import asynchronous, repo_option, run_argument, say
 from agent.cli.options import given, plan_only_option, ticket_or_url, work_options, workflow_options
+lazy from agent import api
+lazy from agent.cli.session import attend
 
 commands = click.Group()
 
@@ -24,9 +26,6 @@ def workflow() -> None:
 @asynchronous
 async def run(script: str, as_json: bool, **flags: Any) -> None:
     """Run a script, or a saved workflow by its name."""
-    from agent import api
-    from agent.cli.session import attend
-
     options = given(flags)
     await attend(lambda attendant: api.run_workflow(script, attendant=attendant, **options), as_json=as_json)
 
@@ -40,9 +39,6 @@ async def run(script: str, as_json: bool, **flags: Any) -> None:
 @asynchronous
 async def new(ticket: str, as_json: bool, **flags: Any) -> None:
     """Have the model write a script for TICKET, and run it once approved."""
-    from agent import api
-    from agent.cli.session import attend
-
     text, options = ticket_or_url(ticket), given(flags)
     await attend(lambda attendant: api.new_workflow(text, attendant=attendant, **options), as_json=as_json)
 
@@ -52,6 +48,4 @@ async def new(ticket: str, as_json: bool, **flags: Any) -> None:
 @click.argument("name")
 def save(run_id: str, name: str) -> None:
     """Keep a workflow's script as the skill NAME in its repo."""
-    from agent import api
-
     say(f"Saved in {api.save_workflow(run_id, name)}. Run it with: agent workflow run {name}")

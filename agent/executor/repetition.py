@@ -28,7 +28,7 @@ class Turn(NamedTuple):
     results: str
     elapsed: float
 
-    def repeats(self, other: "Turn") -> bool:
+    def repeats(self, other: Turn) -> bool:
         return self.calls == other.calls and INCIDENTAL.sub("", self.results) == INCIDENTAL.sub("", other.results)
 
     @property

@@ -97,7 +97,7 @@ class Steps:
 def _call(call: ToolCall) -> Json:
     try:
         arguments = json.loads(call.arguments.strip() or "{}", strict=False, parse_constant=str)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         arguments = None
     fields = {"arguments": arguments} if isinstance(arguments, dict) else {"extra": {"malformed": call.arguments}}
     return {"tool_call_id": call.id, "function_name": call.name, "arguments": {}} | fields

@@ -26,7 +26,7 @@ INSTALL = f"""
 set -e
 python3 -m venv {PLACE}/uv && {PLACE}/uv/bin/pip install --quiet uv
 export UV_PYTHON_INSTALL_DIR={PLACE}/python
-{PLACE}/uv/bin/uv venv --quiet --no-project --python '>=3.11' {PLACE}/venv
+{PLACE}/uv/bin/uv venv --quiet --no-project --python '>=3.15' {PLACE}/venv
 {PLACE}/uv/bin/uv pip install --quiet --no-config --compile-bytecode --python {PLACE}/venv -r {PLACE}/source/needs.txt
 echo {PLACE}/source > "$(echo {PLACE}/venv/lib/python*/site-packages)/longleash.pth"
 """

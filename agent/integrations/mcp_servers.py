@@ -94,7 +94,7 @@ class Server:
                 raise ServerFault("timed_out", f"{self.name} did not start in {seconds:g} s")
             return self._connected.result()
 
-    async def _keep(self, connected: "asyncio.Future[Client]", closing: asyncio.Event) -> None:
+    async def _keep(self, connected: asyncio.Future[Client], closing: asyncio.Event) -> None:
         """The SDK's connection must be opened and closed by one task, which its failures must not take beyond."""
         try:
             async with AsyncExitStack() as stack:

@@ -34,7 +34,7 @@ class Arguments(BaseModel):
 class Toolbox:
     def __init__(self, settings: Settings, names: list[str], folder: Path, notice: Callable[[str], None]) -> None:
         self.servers = [Server(name, settings.mcp[name], folder / f"{_safe(name)}.log") for name in names]
-        secrets = [name for server in self.servers for name in server.secrets]
+        secrets = [*server.secrets for server in self.servers]
         self._mask = Masker.of_environment([*settings.secrets, *settings.setup_secrets, *secrets])
         budget = min(settings.step_tokens, (settings.context_window or 2 * settings.step_tokens) // 2)
         self._limit, self._folder, self._notice = Shares(budget).observation_bytes, folder, notice
@@ -46,7 +46,7 @@ class Toolbox:
         async with AsyncExitStack() as stack:
             for server in self.servers:
                 stack.push_async_callback(server.close)
-            yield [tool for tools in await asyncio.gather(*map(self._tools_of, self.servers)) for tool in tools]
+            yield [*tools for tools in await asyncio.gather(*map(self._tools_of, self.servers))]
 
     async def _tools_of(self, server: Server) -> list[Tool]:
         try:

@@ -27,7 +27,7 @@ class Notifier:
         if self._sending:
             await self._sending
 
-    async def _deliver(self, result: RunResult, earlier: "asyncio.Task[None] | None") -> None:
+    async def _deliver(self, result: RunResult, earlier: asyncio.Task[None] | None) -> None:
         if earlier:
             await earlier
         try:

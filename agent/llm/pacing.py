@@ -5,11 +5,8 @@ import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
-from typing import TypeVar
 
 from agent.llm.failures import Failure, Kind
-
-T = TypeVar("T")
 
 FIRST_WAIT = 1.0
 LONGEST_BACKOFF = 60.0
@@ -20,7 +17,7 @@ _paused_until: dict[Hashable, float] = {}
 _going_ahead: dict[Hashable, asyncio.Event] = {}
 
 
-async def with_retries(
+async def with_retries[T](
     send: Callable[[], Awaitable[T]], provider: Hashable, retries: int, notify: Callable[[Failure, float], object]
 ) -> T:
     """Sends until it works, fails for good, or is told to wait so long that the run had better park."""

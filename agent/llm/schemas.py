@@ -3,12 +3,16 @@
 import json
 from collections.abc import Callable
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from jsonschema import Draft202012Validator, SchemaError
+lazy from jsonschema.protocols import Validator
+lazy from jsonschema.validators import validator_for
+lazy from referencing import Registry, Resource
+lazy from referencing.exceptions import Unresolvable
+lazy from referencing.jsonschema import DRAFT202012
 
 from agent.errors import InputError
-
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
 
 Schema = dict[str, Any]
 
@@ -28,9 +32,6 @@ UNSAID = ("title", "$defs", "minLength", "maxLength", "maxItems")
 
 def check_schema(schema: object) -> None:
     """Raises InputError unless `schema` can be shown to a model and enforced."""
-    from jsonschema import SchemaError
-    from referencing.exceptions import Unresolvable
-
     if not isinstance(schema, dict):
         raise InputError('The schema must be a JSON object, such as {"type": "object", "properties": {...}}.')
     try:
@@ -49,11 +50,7 @@ def check_schema(schema: object) -> None:
         raise InputError(f"The schema is not valid: {error}. Mend it.") from None
 
 
-def validator(schema: Schema) -> "Validator":
-    from jsonschema import Draft202012Validator
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-
+def validator(schema: Schema) -> Validator:
     # Without a registry of its own, jsonschema would fetch a remote $ref.
     return validator_for(schema, Draft202012Validator)(schema, registry=Registry())
 
@@ -70,9 +67,6 @@ def shortened(message: str) -> str:
 
 def inlined(schema: Schema) -> Schema:
     """`schema` with each $ref replaced by its target. Where it recurses, the inner copy is only outlined."""
-    from referencing import Registry, Resource
-    from referencing.jsonschema import DRAFT202012
-
     root = Resource.from_contents(schema, DRAFT202012)
     parts = 0
 

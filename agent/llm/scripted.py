@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+lazy import yaml
 
 from agent.errors import InputError, ModelError, explain
 from agent.events import Replied
@@ -63,8 +64,6 @@ class ScriptedModel(Model):
 
 
 def read_script(path: Path) -> Script:
-    import yaml
-
     text = read_text(path)
     try:
         content = json.loads(text) if path.suffix == ".json" else yaml.safe_load(text)

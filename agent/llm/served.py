@@ -29,7 +29,7 @@ REPLIES_WITHOUT_A_CALL = 3
 
 class ServedModel(Model):
     def __init__(
-        self, route: Route, settings: Settings, effort: Effort | None, fallback: "ServedModel | None" = None
+        self, route: Route, settings: Settings, effort: Effort | None, fallback: ServedModel | None = None
     ) -> None:
         self.route = route
         self.settings = settings

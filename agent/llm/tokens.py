@@ -5,20 +5,16 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from tiktoken import Encoding
+lazy import tiktoken
 
 # tiktoken is slow on a long run of one character, and can panic on it, so it only ever sees pieces.
 PIECE = 8192
 
 
 @cache
-def vocabulary() -> "Encoding":
+def vocabulary() -> tiktoken.Encoding:
     """The copy that litellm ships, found without importing litellm. tiktoken would download its own."""
-    import tiktoken
-
     spec = find_spec("litellm")
     assert spec and spec.origin
     os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(spec.origin).parent / "litellm_core_utils" / "tokenizers")

@@ -20,14 +20,14 @@ class Memory:
     summaries: tuple[Summary, ...] = ()
     notes: Mapping[str, Note] = field(default_factory=dict)
 
-    def with_summary(self, summary: Summary) -> "Memory":
+    def with_summary(self, summary: Summary) -> Memory:
         return replace(self, summaries=(*self.summaries, summary))
 
-    def with_digest(self, digest: str | None) -> "Memory":
+    def with_digest(self, digest: str | None) -> Memory:
         return replace(self, digest=digest, summaries=()) if digest else self
 
-    def with_note(self, note: Note) -> "Memory":
+    def with_note(self, note: Note) -> Memory:
         return replace(self, notes={**self.notes, note.name: note})
 
-    def without_note(self, name: str) -> "Memory":
+    def without_note(self, name: str) -> Memory:
         return replace(self, notes={key: note for key, note in self.notes.items() if key != name})

@@ -36,7 +36,7 @@ def transcript(events: Iterable[Event]) -> str:
 
 def hand_over_note(events: Sequence[Event], words: str, limit: int) -> str:
     """The model's own words, if it had any, and the calls that it made last."""
-    calls = [call for event in events if isinstance(event, Replied) for call in event.calls][-RECALLED_CALLS:]
+    calls = [*event.calls for event in events if isinstance(event, Replied)][-RECALLED_CALLS:]
     recalled = [clip_tokens(call_text(call).partition("\n")[0], limit // (3 * RECALLED_CALLS)) for call in calls]
     last_calls = ["Its last calls:", *recalled] if recalled else []
     return "\n".join([clip_tokens(words, limit * 2 // 3), *last_calls]).strip()

@@ -25,7 +25,7 @@ def brief(ground: Groundwork, ticket: str, settings: Settings, shares: Shares) -
         "runner/brief.md",
         subfolder=ground.repo.subfolder,
         outline=shown,
-        named=[path for name in names for path in ground.files_by_name.get(name, [])][:MOST_NAMED],
+        named=[*ground.files_by_name.get(name, []) for name in names][:MOST_NAMED],
         repo_checks=ground.repo_checks,
         environment=ground.environment,
         settings=settings,

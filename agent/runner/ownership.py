@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
 
 from agent import events
 from agent.config import Settings
@@ -14,7 +13,6 @@ from agent.runner.state import RunState
 from agent.runner.ticket import title_of
 from agent.store import RunLog, Store
 
-S = TypeVar("S", bound=RunState)
 Watcher = Callable[[RunState, events.Event], None]
 """Hears of each new event, with the state that it led to."""
 
@@ -24,7 +22,9 @@ def new_run_id() -> str:
 
 
 @contextmanager
-def owning(store: Store, run_id: str, kind: type[S], watcher: Watcher | None = None) -> Iterator[tuple[RunLog, S]]:
+def owning[S: RunState](
+    store: Store, run_id: str, kind: type[S], watcher: Watcher | None = None
+) -> Iterator[tuple[RunLog, S]]:
     """The run's log, and a state that follows it. Raises RunBusy if the run has an owner."""
     with RunLog(store, run_id) as log:
         state = kind(run_id, log.read())

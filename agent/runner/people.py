@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from agent import events
 from agent.decisions import AskUser
@@ -12,7 +12,6 @@ from agent.runner.requests import accept
 from agent.runner.run import Parked, Run
 from agent.sandbox.network import remember_hosts
 
-T = TypeVar("T")
 UNAPPROVED = "It needs approval."
 # A bare yes only: "yes, but not that one" is an answer for the model to read, and grants nothing.
 GRANT = re.compile(r"\W*(y|yes|ok|okay|sure|allow|grant|(?P<always>a|always))(\W+(please|it|them))?\W*", re.IGNORECASE)
@@ -86,7 +85,7 @@ async def ask_about_hosts(run: Run) -> str:
     return f"The user has granted access to {names}. Try again."
 
 
-async def _unless_overtaken(run: Run, prompt: Coroutine[Any, Any, T]) -> T | None:
+async def _unless_overtaken[T](run: Run, prompt: Coroutine[Any, Any, T]) -> T | None:
     """What the person here says, or None if someone acts from elsewhere first. The run's clock stands meanwhile."""
     run.request_accepted.clear()
     here, elsewhere = asyncio.create_task(prompt), asyncio.create_task(run.request_accepted.wait())

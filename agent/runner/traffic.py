@@ -28,7 +28,7 @@ class Traffic:
         self._network = Network(self._state.settings.network, self.granted)
         return self._network
 
-    def share(self, other: "Traffic") -> None:
+    def share(self, other: Traffic) -> None:
         self._network = other._network
 
     def update_grants(self) -> None:

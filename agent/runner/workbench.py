@@ -178,7 +178,7 @@ class Workbench:
     def new_browser(self, sandbox: Sandbox) -> Browser:
         return Browser(sandbox, self._log.store.folder(self._state.id) / "screenshots", self._log.mask, self._progress)
 
-    def _begin_opening(self) -> "asyncio.Task[Provisioned]":
+    def _begin_opening(self) -> asyncio.Task[Provisioned]:
         if self._opening is None:
             self._started.clear()
             self._opening = asyncio.create_task(self._open())

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import platformdirs
+lazy from docker.utils.build import tar
 
 from agent.errors import InputError
 from agent.sandbox.engine import Engine, EngineError
@@ -29,7 +30,7 @@ NEWS = re.compile(r"Step \d|STEP \d|Fetched |Need to get |Pulling from|Pull comp
 
 async def inspect(engine: Engine, name: str) -> Image | None:
     if not IMAGE_NAME.fullmatch(name) or ".." in name:
-        raise InputError(f"{name!r} is not an image name. Give one like python:3.12.")
+        raise InputError(f"{name!r} is not an image name. Give one like python:3.15.")
     try:
         return await engine.find(lambda api: api.inspect_image(name))
     except EngineError as error:
@@ -89,8 +90,6 @@ def build_network(wanted: bool, trusted: bool) -> dict[str, Any]:
 
 def pack(dockerfile: str, context: Path) -> tuple[IO[bytes], str]:
     """The build context as the engine wants it, and a digest of its names, modes and contents."""
-    from docker.utils.build import tar
-
     ignore_file = context / ".dockerignore"
     try:
         lines = ignore_file.read_text(encoding="utf-8-sig").splitlines() if ignore_file.is_file() else []

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Literal
 
+lazy from docker.utils import parse_repository_tag
+
 from agent.config import Backend, home
 from agent.errors import InputError, SandboxError
 from agent.sandbox import images
@@ -70,8 +72,6 @@ class Container:
         await halt(self._engine, self._id)
 
     async def snapshot(self, tag: str) -> bool:
-        from docker.utils import parse_repository_tag
-
         repository, version = parse_repository_tag(tag)
         # The container runs as root until the guest changes user, and the image must not inherit that.
         changes = [f"USER {self.user or 0}", f'LABEL {HOME_LABEL}="" {NAME_LABEL}=""']

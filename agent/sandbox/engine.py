@@ -7,14 +7,20 @@ import ssl
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
+
+lazy from docker import APIClient
+lazy from docker.constants import MINIMUM_DOCKER_API_VERSION
+lazy from docker.context import ContextAPI
+lazy from docker.errors import APIError, DockerException
+lazy from docker.utils import kwargs_from_env
+lazy from urllib3.exceptions import HTTPError
 
 from agent.errors import InputError, SandboxError
 from agent.sandbox.guest.tasks import Tasks
 from agent.sandbox.spec import Streams
 
-T = TypeVar("T")
 DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
 CHOSEN_BY = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "HOME")
 ANSWER_SECONDS = 15
@@ -33,12 +39,6 @@ class EngineError(SandboxError):
 
 class Engine:
     def __init__(self) -> None:
-        from docker import APIClient
-        from docker.constants import MINIMUM_DOCKER_API_VERSION
-        from docker.context import ContextAPI
-        from docker.errors import DockerException
-        from docker.utils import kwargs_from_env
-
         def client(version: str, timeout: int) -> Any:
             api = APIClient(
                 self.address, version, timeout, chosen.get("tls", False), use_ssh_client=True, max_pool_size=32
@@ -69,11 +69,8 @@ class Engine:
             f"No Docker engine answers at {self.address} ({getattr(error, 'strerror', 0) or error}). {fix}."
         )
 
-    async def ask(self, request: Callable[[Any], T]) -> T:
+    async def ask[T](self, request: Callable[[Any], T]) -> T:
         """Calls `request` with the SDK's client, in a thread."""
-        from docker.errors import APIError, DockerException
-        from urllib3.exceptions import HTTPError
-
         try:
             return await asyncio.to_thread(request, self.api)
         except APIError as error:
@@ -83,7 +80,7 @@ class Engine:
         except (OSError, HTTPError) as error:
             raise EngineError(str(self.unreachable(error))) from None
 
-    async def find(self, request: Callable[[Any], T]) -> T | None:
+    async def find[T](self, request: Callable[[Any], T]) -> T | None:
         """The same, with None for something that does not exist."""
         try:
             return await self.ask(request)

@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+lazy from filelock import AsyncFileLock, Timeout
+
 
 @asynccontextmanager
 async def one_at_a_time(path: Path, waiting: Callable[[], None]) -> AsyncIterator[None]:
     """Holds the lock file against other tasks and processes. Calls `waiting` if one of them has it."""
-    from filelock import AsyncFileLock, Timeout
-
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = AsyncFileLock(path, run_in_executor=False)
     try:

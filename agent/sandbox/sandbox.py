@@ -42,7 +42,7 @@ class Sandbox:
         self._stopping: asyncio.Future[None] | None = None
 
     @classmethod
-    async def start(cls, machine: Machine, spec: SandboxSpec) -> "Sandbox":
+    async def start(cls, machine: Machine, spec: SandboxSpec) -> Sandbox:
         sandbox = cls(machine)
         try:
             await sandbox._greet(spec)
@@ -203,7 +203,7 @@ class Sandbox:
     async def _accept(self, channel: Channel) -> None:
         try:
             await self._handlers[(await channel.read_message())["name"]](channel)
-        except (SandboxLost, ConnectionError):
+        except SandboxLost, ConnectionError:
             pass  # the other end hung up, as it may
         except Exception:
             log.exception("A connection from the sandbox failed")

@@ -31,13 +31,13 @@ class RunRow(NamedTuple):
     """The result as JSON while the run is halted, so that a listing need not read its events."""
 
 
-def open_store() -> "Store":
+def open_store() -> Store:
     """The store under AGENT_HOME. A connection belongs to one thread, so each gets its own."""
     return _open(home(), threading.get_ident())
 
 
 @lru_cache(maxsize=64)
-def _open(folder: Path, _thread: int) -> "Store":
+def _open(folder: Path, _thread: int) -> Store:
     return Store(folder)
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -12,7 +12,6 @@ from agent.events import Event
 from agent.masking import Masker
 from agent.store.database import Store
 
-E = TypeVar("E", bound=Event)
 Listener = Callable[[Event], None]
 
 # Readers take the lock for an instant to see whether it is free, and must not be mistaken for an owner.
@@ -58,7 +57,7 @@ class RunLog:
         self._worked = events[-1].elapsed if events else 0
         return events
 
-    def record(self, event: E) -> E:
+    def record[E: Event](self, event: E) -> E:
         event = scrubbed(event, self.mask).model_copy(update={"at": time.time(), "elapsed": self.elapsed})
         self.store.append(self.run_id, event)
         for listener in self.listeners:
@@ -83,7 +82,7 @@ class RunLog:
         self._worked, self._since = self.elapsed, time.monotonic() if running else None
 
 
-def scrubbed(event: E, mask: Masker) -> E:
+def scrubbed[E: Event](event: E, mask: Masker) -> E:
     """The event with its secrets masked and its lone surrogates, which SQLite refuses, replaced."""
 
     def scrub(value: Any) -> Any:

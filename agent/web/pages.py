@@ -38,7 +38,7 @@ class Paged(NamedTuple):
     pages: int
 
     @classmethod
-    def of(cls, rows: Sequence[Any], number: int) -> "Paged":
+    def of(cls, rows: Sequence[Any], number: int) -> Paged:
         pages = max(1, -(-len(rows) // ROWS_TO_A_PAGE))
         number = min(max(1, number), pages)
         return cls(rows[(number - 1) * ROWS_TO_A_PAGE : number * ROWS_TO_A_PAGE], number, pages)

@@ -50,7 +50,7 @@ def arguments_of(call: ToolCall) -> dict[str, str]:
     """Each as text, the one that says most first. A model's arguments need not be JSON at all."""
     try:
         given = dict(json.loads(call.arguments))
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return {"arguments": call.arguments}
     names = dict.fromkeys([*(name for name in LEADING_ARGUMENTS if name in given), *given])
     return {name: given[name] if isinstance(given[name], str) else pretty(given[name]) for name in names}

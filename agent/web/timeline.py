@@ -45,7 +45,7 @@ class Timeline:
     end: float
 
     @classmethod
-    def of(cls, rows: Sequence[CallRow], *, at_work: bool) -> "Timeline":
+    def of(cls, rows: Sequence[CallRow], *, at_work: bool) -> Timeline:
         times = [moment for row in rows if not row.replayed for moment in (row.began, row.ended) if moment]
         times += [time.time()] * (at_work or not times)
         return cls(min(times), max(times))

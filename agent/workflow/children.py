@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from agent import events
 from agent.errors import AgentError, RunBusy, TicketTooLong
@@ -22,9 +21,7 @@ from agent.workflow.repos import Repos, origin_for
 from agent.workflow.result import children_of
 from agent.workflow.shared import SharedTree, SharedWorkbench
 from agent.workflow.state import Call, WorkflowState
-
-if TYPE_CHECKING:
-    from agent.workflow.temporal.fleet import Fleet
+lazy from agent.workflow.temporal.fleet import Fleet
 
 
 class Children:

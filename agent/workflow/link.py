@@ -16,6 +16,12 @@ from agent.workflow.events import ScriptRead
 LONGEST_MESSAGE = 20_000_000
 DIED = "The script's process ended without a word. It may have run out of memory, or called os._exit."
 
+# The guest's own Python is often the image's oldest, so it runs a script only if `python3` cannot.
+ON_THE_PATHS_PYTHON = """
+python3 -ISc 'import sys; sys.exit(sys.version_info < (3, 8))' </dev/null >/dev/null && exec python3 "$1"
+exec "$0" "$1"
+"""
+
 
 class ScriptLink:
     def __init__(self, channel: Channel) -> None:
@@ -61,7 +67,7 @@ async def running(script: ScriptRead, sandbox: Sandbox, started: RunStarted) -> 
     file = posixpath.join(folder, path.name)
     if path.is_absolute() and path.resolve().is_relative_to(started.repo):
         file = posixpath.join(sandbox.repo_dir, path.resolve().relative_to(started.repo).as_posix())
-    channel = await sandbox.spawn([sandbox.python, program], cwd=folder, env=env)
+    channel = await sandbox.spawn(["/bin/sh", "-c", ON_THE_PATHS_PYTHON, sandbox.python, program], cwd=folder, env=env)
     try:
         await channel.write(json.dumps({"name": path.name, "file": file, "source": script.source}).encode() + b"\n")
         yield ScriptLink(channel)

@@ -1,7 +1,6 @@
 """A workflow from script to branches. It shares its start, its approval and its way of halting with any run."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from agent import events
 from agent.errors import AgentError
@@ -20,9 +19,7 @@ from agent.workflow.events import PassBegan
 from agent.workflow.link import running
 from agent.workflow.result import workflow_result
 from agent.workflow.state import WorkflowState
-
-if TYPE_CHECKING:
-    from agent.workflow.temporal.fleet import Fleet
+lazy from agent.workflow.temporal.fleet import Fleet, fleet_for
 
 
 async def stages(run: Run) -> None:
@@ -30,13 +27,11 @@ async def stages(run: Run) -> None:
     assert isinstance(state, WorkflowState)
     if not state.settings.temporal:
         return await stages_with(run, state, None)
-    from agent.workflow.temporal.fleet import fleet_for
-
     async with fleet_for(run, state) as fleet:
         return await stages_with(run, state, fleet)
 
 
-async def stages_with(run: Run, state: WorkflowState, fleet: "Fleet | None") -> None:
+async def stages_with(run: Run, state: WorkflowState, fleet: Fleet | None) -> None:
     await settle_question(run)
     await start(run, state)
     while not state.approved:
@@ -61,7 +56,7 @@ async def start(run: Run, state: WorkflowState) -> None:
         configure(run.log, state.settings.overridden({"concurrency": concurrency}))
 
 
-async def play(run: Run, state: WorkflowState, fleet: "Fleet | None") -> None:
+async def play(run: Run, state: WorkflowState, fleet: Fleet | None) -> None:
     assert state.script
     run.bench.traffic.update_grants()
     run.log.record(PassBegan())

@@ -220,6 +220,8 @@ def _main() -> None:
         error = f"The script exited with {stop.code!r}." if stop.code else None
     except BaseException as raised:
         error = _traceback(raised)
+        if isinstance(raised, (SyntaxError, ImportError)):
+            error += f"\nThe script runs in the sandbox, on Python {sys.version.split()[0]}. --image names another."
     output = _plain(returned[0])
     # As Python does when it exits. Files that the script left open are written out by this.
     atexit._run_exitfuncs()

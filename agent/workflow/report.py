@@ -60,7 +60,7 @@ def call_rows(state: WorkflowState, *, at_work: bool) -> list[CallRow]:
 def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
     rows = call_rows(state, at_work=result.status == "running")
     traffic = [event for event in open_store().family_events(state.id, NetworkUsed) if isinstance(event, NetworkUsed)]
-    contacted = {host for event in traffic for host in event.contacted}
+    contacted = {*event.contacted for event in traffic}
     text = render(
         "workflow/report.md",
         state=state,
@@ -71,7 +71,7 @@ def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
         failures=[row for row in rows if row.error],
         tampered=[row.id for row in rows if row.tampered],
         contacted=contacted,
-        refused={host for event in traffic for host in event.refused} - contacted,
+        refused={*event.refused for event in traffic} - contacted,
         most=MOST_ROWS,
         spent=figures.spending(result.usage),
         worked=figures.duration(state.elapsed),

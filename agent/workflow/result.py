@@ -56,7 +56,7 @@ def workflow_result(state: WorkflowState, *, owned: bool = True) -> WorkflowResu
         for call in calls
         if not call.ended and call.id in children and (question := children[call.id].question)
     ]
-    delivered = [kept for branches in state.branches.values() for kept in branches.values()]
+    delivered = [*branches.values() for branches in state.branches.values()]
     tips = [kept.branch for kept in delivered if state.checked and [kept.commit] == state.checked.tips]
     changes = {
         "title": str((state.metadata or {}).get("name") or result.title),

@@ -30,7 +30,7 @@ def examined(source: str, path: Path) -> ScriptRead:
         compile(tree, path.name, "exec", dont_inherit=True)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}, is not valid Python: {error.msg}.") from None
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise InputError(f"{path} nests too deeply for Python. Flatten it.") from None
     warnings = [
         f"{path.name}, line {line}, reads {what} ({name}). A prompt that depends on it is paid for again on resume."
@@ -47,7 +47,7 @@ def _unsteady_reads(tree: ast.Module) -> Iterator[tuple[int, str, str]]:
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             imported |= {alias.asname or alias.name: prefix + alias.name for alias in node.names}
     in_order = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "sorted"]
-    sorted_nodes = {inner for call in in_order for inner in ast.walk(call)}
+    sorted_nodes = {*ast.walk(call) for call in in_order}
     for node in nodes:
         if isinstance(node, ast.Name | ast.Attribute):
             first, dot, rest = ast.unparse(node).partition(".")

@@ -34,7 +34,7 @@ class Git:
     variables: Mapping[str, str] = field(default_factory=dict)
     config: Mapping[str, str] = field(default_factory=dict)
 
-    def using(self, config: Mapping[str, str] | None = None, **variables: str | Path) -> "Git":
+    def using(self, config: Mapping[str, str] | None = None, **variables: str | Path) -> Git:
         added = {name: str(value) for name, value in variables.items()}
         return replace(self, variables={**self.variables, **added}, config={**self.config, **(config or {})})
 

@@ -9,7 +9,6 @@ import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, TypeVar
 
 from agent.errors import GitError
 from agent.workspace.git import CHUNK, Source, check
@@ -17,11 +16,7 @@ from agent.workspace.inside.junk import PATTERNS
 from agent.workspace.paths import actual, as_pattern
 from agent.workspace.private_repo import PrivateRepo
 from agent.workspace.tunnel import LARGEST_PUSH
-
-if TYPE_CHECKING:
-    from agent.sandbox import Channel, Sandbox
-
-T = TypeVar("T")
+lazy from agent.sandbox import Channel, Sandbox
 
 
 @functools.cache
@@ -34,7 +29,7 @@ def short_name(text: str) -> str:
 
 
 class Mirror:
-    def __init__(self, sandbox: "Sandbox", private: PrivateRepo, folder: str) -> None:
+    def __init__(self, sandbox: Sandbox, private: PrivateRepo, folder: str) -> None:
         self.sandbox, self.private, self.folder = sandbox, private, folder
         store = f"{sandbox.state_dir}/git/store"
         self.notes = f"{sandbox.state_dir}/git/{short_name(folder)}"
@@ -84,7 +79,7 @@ class Mirror:
             if values
         )
 
-    async def needing(self, commits: Sequence[str], work: Callable[[], Awaitable[T]]) -> T:
+    async def needing[T](self, commits: Sequence[str], work: Callable[[], Awaitable[T]]) -> T:
         """Does `work` at once where it can. Failing that, it sends the commits, and at last starts the store anew."""
         with contextlib.suppress(GitError):
             return await work()
@@ -136,7 +131,7 @@ class Mirror:
             await channel.close()
         await self.private.keep(commit)
 
-    async def _stream(self, *argv: str) -> "Channel":
+    async def _stream(self, *argv: str) -> Channel:
         return await self.sandbox.spawn(self._shell(*argv), cwd="/", env=self.variables, daemons=False)
 
     @staticmethod

@@ -131,7 +131,7 @@ class PrivateRepo:
             return await git.text("write-tree")
 
     async def commit(self, tree: str, parents: Sequence[str], message: str, author: Mapping[str, str]) -> str:
-        options = [part for parent in parents for part in ("-p", parent)]
+        options = [*("-p", parent) for parent in parents]
         commit = await self.git.using(None, **author).text("commit-tree", tree, *options, stdin=os.fsencode(message))
         await self.keep(commit)
         return commit

@@ -29,7 +29,7 @@ class Survey:
     index_is_stale: bool = False
 
     @classmethod
-    def parse(cls, output: bytes, oversized: list[str]) -> "Survey":
+    def parse(cls, output: bytes, oversized: list[str]) -> Survey:
         records = [(record[0], record[2:]) for record in split(output)]
         survey = cls(installed={rest for kind, rest in records if kind == "i"})
         for kind, rest in records:

@@ -9,15 +9,12 @@ from asyncio.subprocess import DEVNULL, Process
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agent.errors import SandboxError
 from agent.workspace.delivery import list_branches
 from agent.workspace.git import CHUNK
 from agent.workspace.private_repo import BASELINE_BRANCH, PrivateRepo, lines
-
-if TYPE_CHECKING:
-    from agent.sandbox import Channel
+lazy from agent.sandbox import Channel
 
 LARGEST_PUSH = 2_000_000_000
 SERVER_CONFIG = {
@@ -99,7 +96,7 @@ class Tunnel:
         )
         self._reported = len(ledger.pushes)
 
-    async def serve(self, channel: "Channel") -> None:
+    async def serve(self, channel: Channel) -> None:
         try:
             service = await channel.read_line(32)  # Git's server speaks first, so nothing follows this line yet.
             self.ledger.folder.mkdir(parents=True, exist_ok=True)
@@ -110,7 +107,7 @@ class Tunnel:
         finally:
             await channel.close()
 
-    async def _upload(self, channel: "Channel") -> None:
+    async def _upload(self, channel: Channel) -> None:
         branches = await list_branches(self.git)
         request = await self._converse(channel, "upload-pack")
         baseline = branches.get(BASELINE_BRANCH)
@@ -118,7 +115,7 @@ class Tunnel:
         self.ledger.add("fetched", wanted)
         self.ledger.add("offered", wanted | {commit for commit in branches.values() if commit != baseline})
 
-    async def _receive(self, channel: "Channel") -> None:
+    async def _receive(self, channel: Channel) -> None:
         for name, script in HOOKS.items():
             hook = self.ledger.folder / "hooks" / name
             if not hook.exists() or hook.read_text() != script:
@@ -132,7 +129,7 @@ class Tunnel:
             if self.on_push and inspect.isawaitable(result := self.on_push(branch, commit)):
                 await result
 
-    async def _converse(self, channel: "Channel", service: str) -> bytes:
+    async def _converse(self, channel: Channel, service: str) -> bytes:
         """Runs one of git's servers until it is done, and returns the start of what the client said."""
         request = bytearray()
 

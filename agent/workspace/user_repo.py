@@ -17,7 +17,7 @@ class UserRepo:
     is_git: bool
 
     @classmethod
-    async def open(cls, path: Path) -> "UserRepo":
+    async def open(cls, path: Path) -> UserRepo:
         folder = Path(os.path.realpath(os.path.expanduser(path)))
         if not os.path.isdir(folder):
             raise InputError(f"{shown(str(path))} is not a folder. Point --repo at your project.")

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from agent.errors import GitError
@@ -17,19 +16,17 @@ from agent.workspace.paths import actual, as_pattern, joined, shown, split
 from agent.workspace.private_repo import lines
 from agent.workspace.survey import Survey
 from agent.workspace.tunnel import OnPush, Tunnel
-
-if TYPE_CHECKING:
-    from agent.sandbox import Sandbox
+lazy from agent.sandbox import Sandbox
 
 COMMIT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # The workspaces of one sandbox share a store of objects, and those of one folder an index.
-LOCKS: "WeakKeyDictionary[Sandbox, asyncio.Lock]" = WeakKeyDictionary()
+LOCKS: WeakKeyDictionary[Sandbox, asyncio.Lock] = WeakKeyDictionary()
 
 
 class Workspace:
     def __init__(
         self,
-        sandbox: "Sandbox",
+        sandbox: Sandbox,
         origin: Origin,
         run_id: str,
         secrets: Mapping[str, str],
@@ -42,7 +39,7 @@ class Workspace:
         self.branch = f"agent/{run_id}"
         self.ledger = origin.ledger(run_id)
         self._mask = Masker(secrets)
-        self._spellings = sorted({spelling for value in secrets.values() for spelling in spellings(value)})
+        self._spellings = sorted({*spellings(value) for value in secrets.values()})
         self._mirror = Mirror(sandbox, origin.private, self.folder)
         self._lock = LOCKS.setdefault(sandbox, asyncio.Lock())
         self._remote = ""
@@ -185,7 +182,7 @@ class Workspace:
             await mirror.git("update-index", "--force-remove", "-z", "--stdin", stdin=joined(survey.deleted))
         written = joined([*survey.changed, *survey.new])
         await mirror.git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=written)
-        options = [part for parent in parents for part in ("-p", parent)]
+        options = [*("-p", parent) for parent in parents]
         text = message.rstrip().encode(errors="replace") + b"\n"
         output = await mirror.run("commit_index", *options, stdin=text, env=self.origin.private.facts.identity)
         if not COMMIT_ID.fullmatch(commit := os.fsdecode(output).strip()):
@@ -207,7 +204,7 @@ class Workspace:
             self._settled = [parent, *heads]
             return []
         rows = await self.origin.private.git.text("rev-list", "--stdin", "--no-walk", "--parents", stdin=lines(found))
-        return sorted(found - {older for row in rows.splitlines() for older in row.split()[1:]})
+        return sorted(found - {*row.split()[1:] for row in rows.splitlines()})
 
     async def _remove_strays(self, survey: Survey, commit: str, pristine: bool) -> list[str]:
         survey.changed.clear()

@@ -71,7 +71,6 @@ class EngineSocket:
 
     def stop(self):
         self.server.close()
-        self.path.unlink()
         self.cut_connections()
 
     def cut_connections(self):

@@ -1,6 +1,7 @@
 """What the process that tests fork their commands from imports once."""
 
 import docker
+import jinja2
 
 import agent.cli.session
 import agent.runner.loop
@@ -11,4 +12,4 @@ from agent.llm.library import litellm
 litellm()
 count_tokens("warm")
 
-__all__ = ["agent", "docker", "tests"]
+__all__ = ["agent", "docker", "jinja2", "tests"]

@@ -1,4 +1,4 @@
-"""The Pythons that this machine has. As a program, prints the first of at least the given version."""
+"""The Pythons that this machine has."""
 
 import os
 import re
@@ -30,7 +30,3 @@ def pythons(least):
                 if (kind, level) == ("cpython", "final"):
                     found[int(major), int(minor)] = program
     return dict(sorted(found.items()))
-
-
-if __name__ == "__main__":
-    print(next(iter(pythons(tuple(map(int, sys.argv[1].split(".")))).values()), ""))

@@ -7,7 +7,7 @@ import pytest
 from agent import api
 from agent.workflow.branches import looks_at_branches
 from agent.workflow.shared import names_file
-from tests.support.workflows import obedient
+from tests.support.workflows import obedient, run_script
 
 SCRIPT = """\
 import asyncio, sys
@@ -87,3 +87,21 @@ def test_only_a_look_at_other_branches_ties_a_call_to_them(command, looks):
 def test_a_command_names_a_file_only_by_its_whole_name():
     assert names_file("echo 1 > ./out/a.txt", "a.txt")
     assert not names_file("echo 1 > data.txt; cat a.txt.bak", "a.txt")
+
+
+@pytest.mark.parametrize(("python3", "logged"), [('VIA=path exec /usr/bin/python3 "$@"', "path"), ("exit 1", "guest")])
+async def test_a_script_runs_on_the_sandboxs_python3_if_that_can_run_it(serve, python3, logged):
+    served = serve(obedient, {"python3": f"#!/bin/sh\n{python3}\n"})
+
+    result = await run_script(
+        served, "import os; log(os.getenv('VIA', 'guest'))", setup=["install python3 /usr/local/bin"]
+    )
+
+    assert (result.status, result.log) == ("done", [logged])
+
+
+async def test_a_script_that_is_too_new_for_the_sandbox_is_told_its_python(serve):
+    result = await run_script(serve(obedient), "log([*pair for pair in [(1, 2)]])")
+
+    assert result.status == "failed"
+    assert "on Python 3.11" in result.summary

@@ -26,7 +26,7 @@ class PullRequest:
     body: str
 
     @classmethod
-    def of(cls, repository: Repository, data: dict[str, Any]) -> "PullRequest":
+    def of(cls, repository: Repository, data: dict[str, Any]) -> PullRequest:
         return cls(repository, data["number"], data["html_url"], data["body"] or "")
 
     async def update(self, report: str) -> None:

@@ -27,7 +27,7 @@ class Remote:
     repository: Repository
 
     @classmethod
-    async def named(cls, repo: UserRepo, name: str, *, pushing: bool = False) -> "Remote":
+    async def named(cls, repo: UserRepo, name: str, *, pushing: bool = False) -> Remote:
         url = await Git(repo.root).text("remote", "get-url", *["--push"] * pushing, "--", name)
         if not (repository := await repository_at(url)):
             raise InputError(f"The remote {name} is no https or ssh address of a GitHub repo. See `git remote -v`.")

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+lazy from markdown_it import MarkdownIt
+
 from agent.runner.markdown import fenced
 
 CODE = re.compile(
@@ -73,8 +75,6 @@ def _defuse(text: str) -> str:
 
 
 def _is_live(markdown: str) -> bool:
-    from markdown_it import MarkdownIt
-
     blocks = MarkdownIt("commonmark").enable("table").parse(markdown)
     return any(
         token.type in ("image", "html_block", "html_inline")

@@ -21,7 +21,7 @@ def check_glob(glob: str) -> str | None:
     if "[" in glob or glob == "!":
         try:
             spec_of(tuple(spell_out(glob)))
-        except (ValueError, re.error):
+        except ValueError, re.error:
             return "is no valid pattern. Write it as in .gitignore"
     return None
 
@@ -29,7 +29,7 @@ def check_glob(glob: str) -> str | None:
 def spell_out(glob: str) -> list[str]:
     if found := BRACES.search(glob):
         before, after = glob[: found.start()], glob[found.end() :]
-        return [plain for choice in found[1].split(",") for plain in spell_out(before + choice.strip() + after)]
+        return [*spell_out(before + choice.strip() + after) for choice in found[1].split(",")]
     return [re.sub(r"^\./", "/", glob.replace("\\", "/"))]
 
 
@@ -47,7 +47,7 @@ class Paths:
         self.lines = "".join(f"{path}\n" for path in paths)
 
     def first_match(self, globs: list[str]) -> str | None:
-        patterns = tuple(pattern for glob in globs for pattern in spell_out(glob))
+        patterns = tuple(*spell_out(glob) for glob in globs)
         for pattern in patterns:
             # A search for the pattern's longest fixed part spares nearly all of the slow matches.
             fixed = max((part.strip("/") for part in WILDCARD.split(pattern)), key=len)

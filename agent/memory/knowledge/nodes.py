@@ -37,11 +37,11 @@ class Node:
     text: str = ""
     style: str = ""
     """A scalar's quote, `|` or `>`; `[` for a list or mapping in brackets; `*` for an alias; otherwise empty."""
-    children: list["Node"] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
     size: int = 1
     """Characters in it, with every alias written out."""
 
-    def pairs(self) -> Iterator[tuple["Node", "Node"]]:
+    def pairs(self) -> Iterator[tuple[Node, Node]]:
         return zip(self.children[::2], self.children[1::2], strict=True)
 
 

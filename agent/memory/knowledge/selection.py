@@ -11,6 +11,7 @@ from agent.memory.knowledge.mentions import named_paths, suggested_files
 from agent.memory.knowledge.words import Prose, fold, words
 from agent.records import KnowledgeEntry
 from agent.workspace.paths import some
+lazy from agent.store.search import rank
 
 NAMED_LEFT_OUT = 5
 
@@ -112,8 +113,6 @@ def fits(text: str, budget: int) -> bool:
 
 
 def by_relevance(matches: list[Match], text: str) -> list[Match]:
-    from agent.store.search import rank
-
     entries = (match.entry for match in matches)
     texts = [" ".join(words(" ".join([entry.key, entry.value, *entry.tags, *entry.paths]))) for entry in entries]
     return [matches[index] for index in rank(texts, words(text))]

@@ -86,7 +86,7 @@ def read_devcontainer(folder: Path, root: Path) -> Environment | None:
         dockerfile=dockerfile,
         context=context,
         variables=variables,
-        setup=[line for stage in stages for line in shell_lines(stage)],
+        setup=[*shell_lines(stage) for stage in stages],
         notices=notices,
     )
 
@@ -107,7 +107,7 @@ def without_host(text: str) -> str:
 
 def shell_lines(command: Command) -> list[str]:
     if isinstance(command, dict):
-        return [line for part in command.values() for line in shell_lines(part)]
+        return [*shell_lines(part) for part in command.values()]
     if isinstance(command, list):
         command = shlex.join(WORKSPACE.sub(".", without_host(word)) for word in command)
     line = WORKSPACE.sub("${PWD}", without_host(command or ""))

@@ -11,9 +11,9 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 
 DEFAULT_PYTHON = "3.11.2"
-OTHER_PYTHONS = ("3.13", "3.12", "3.14", "3.10", "3.9", "3.8")
+OTHER_PYTHONS = ("3.15", "3.14", "3.13", "3.12", "3.10", "3.9", "3.8")
 DEFAULT_NODE = 18
-USUAL_NODE = 22
+NEWEST_NODE = 26
 TEST_GROUPS = ("dev", "test", "tests", "testing")
 REQUIREMENTS = [
     "requirements.txt",
@@ -59,9 +59,9 @@ class Ecosystem:
 def python_needs(project: Project) -> Needs | None:
     pyproject = tomllib.loads(project.manifests.get("pyproject.toml", ""))
     poetry = pyproject.get("tool", {}).get("poetry", {})
-    image = python_image(
-        pyproject.get("project", {}).get("requires-python") or poetry.get("dependencies", {}).get("python")
-    )
+    required = pyproject.get("project", {}).get("requires-python") or poetry.get("dependencies", {}).get("python")
+    pinned = re.search(r"^\s*(3\.\d+)", project.manifests.get(".python-version", ""), re.MULTILINE)
+    image = python_image(pinned[1] if pinned else required)
     extras = [name for name in TEST_GROUPS if name in pyproject.get("project", {}).get("optional-dependencies", {})]
     if "uv.lock" in project.manifests:
         chosen = "".join(f" --extra {name}" for name in extras)
@@ -90,7 +90,7 @@ def pip_arguments(project: Project, pyproject: dict[str, Any], extras: list[str]
 
     files = [name for name in REQUIREMENTS if any(map(counts, project.manifests.get(name, "").splitlines()))]
     table = pyproject.get("project", {})
-    own = table.get("dependencies", []) + [line for name in extras for line in table["optional-dependencies"][name]]
+    own = table.get("dependencies", []) + [*table["optional-dependencies"][name] for name in extras]
     own = list(filter(counts, own))
     scripts = project.manifests.get("setup.py", "") + project.manifests.get("setup.cfg", "")
     is_package = "build-system" in pyproject or "setup.py" in project.manifests
@@ -161,7 +161,7 @@ def node_image(manifests: Mapping[str, str]) -> str | None:
     if (own := oldest(manifests["package.json"])) > DEFAULT_NODE:
         return f"node:{own}"
     locked = max(oldest(manifests.get(name, "")) for name in NODE_LOCKS)
-    return f"node:{max(locked, USUAL_NODE)}" if locked > DEFAULT_NODE else None
+    return f"node:{max(locked, NEWEST_NODE)}" if locked > DEFAULT_NODE else None
 
 
 def go_needs(project: Project) -> Needs | None:
@@ -194,7 +194,7 @@ ECOSYSTEMS = (
     ),
     Ecosystem(
         "Python",
-        ("pyproject.toml", "setup.py", "setup.cfg", *REQUIREMENTS),
+        ("pyproject.toml", "setup.py", "setup.cfg", ".python-version", *REQUIREMENTS),
         ("uv.lock", "poetry.lock"),
         python_needs,
         "python3-dev python3-venv",

@@ -14,7 +14,7 @@ PATH = "${stateFolder}/venv/bin:${stateFolder}/tools/bin:${containerEnv:PATH}"
 def manifest_paths(files: Sequence[str], subfolder: str) -> list[str]:
     """Those of the repo's files that `propose` wants to see."""
     folders = ["", subfolder, *(join(subfolder, part) for part in USUAL_PARTS)]
-    names = [name for ecosystem in ECOSYSTEMS for name in ecosystem.manifests + ecosystem.locks]
+    names = [*(ecosystem.manifests + ecosystem.locks) for ecosystem in ECOSYSTEMS]
     return sorted({join(folder, name) for folder in folders for name in names}.intersection(files))
 
 

@@ -47,7 +47,7 @@ def read_entries(pattern: str) -> dict[Path, CachedSetup]:
     for path in folder().glob(pattern):
         try:
             entries[path] = CachedSetup.model_validate_json(path.read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             continue  # Another process is writing or removing it, which makes it a miss.
     return entries
 
@@ -77,7 +77,7 @@ class SetupCache:
     """The mode and git's id of each path."""
 
     @classmethod
-    def of(cls, recipe: object, commit: str, files: Mapping[str, tuple[str, str]]) -> "SetupCache":
+    def of(cls, recipe: object, commit: str, files: Mapping[str, tuple[str, str]]) -> SetupCache:
         # Asking whether a file exists, or is executable, leaves no trace, so every name and mode counts.
         listing = {path: mode for path, (mode, _) in files.items()}
         return cls(digest(str(home()), recipe, listing), commit, files)

@@ -32,7 +32,7 @@ class Watcher:
         self._channel, self._paths, self._reply = channel, paths, early
 
     @classmethod
-    async def start(cls, sandbox: Sandbox, paths: list[str]) -> "Watcher":
+    async def start(cls, sandbox: Sandbox, paths: list[str]) -> Watcher:
         channel = await sandbox.spawn(program(sandbox), cwd=sandbox.repo_dir)
         await channel.write(request("opened", paths=paths))
         return cls(channel, paths, await channel.read())

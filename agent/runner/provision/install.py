@@ -58,7 +58,7 @@ async def scrub_secrets(sandbox: Sandbox, secrets: Mapping[str, str], since: int
         return []
     # With no sandbox the rest of the disk is the user's own.
     roots = [sandbox.repo_dir, sandbox.state_dir, "~"] if sandbox.backend == "none" else ["/"]
-    needles = sorted({spelling for value in secrets.values() for spelling in spellings(value)})
+    needles = sorted({*spellings(value) for value in secrets.values()})
     found = await inspect(sandbox, "scrub", roots=roots, since=since, secrets=needles)
     if found["failed"]:
         raise InputError(

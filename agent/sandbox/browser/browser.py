@@ -7,7 +7,6 @@ import tempfile
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agent.errors import SandboxError
 from agent.llm import ToolResult
@@ -15,10 +14,10 @@ from agent.masking import Masker
 from agent.sandbox import Channel, Sandbox, observe_text
 from agent.sandbox.browser.arguments import BrowserArguments
 from agent.sandbox.spec import Progress
-
-if TYPE_CHECKING:
-    from agent.sandbox.browser.chromium import Chromium
-    from agent.sandbox.browser.tool import BrowserTool
+lazy from agent.sandbox.browser.checks import serve_check
+lazy from agent.sandbox.browser.chromium import Chromium
+lazy from agent.sandbox.browser.privacy import Privacy
+lazy from agent.sandbox.browser.tool import BrowserTool
 
 CHECKS_AT_ONCE = 4
 TRIAL_PAGE = "data:text/html,<button onclick=\"this.textContent = 'Works'\">Try</button>"
@@ -48,22 +47,14 @@ class Browser:
             await self._chromium.stop()
 
     @cached_property
-    def _chromium(self) -> "Chromium":
-        from agent.sandbox.browser.chromium import Chromium
-
+    def _chromium(self) -> Chromium:
         return Chromium(self._sandbox, self._progress)
 
     @cached_property
-    def _tool(self) -> "BrowserTool":
-        from agent.sandbox.browser.privacy import Privacy
-        from agent.sandbox.browser.tool import BrowserTool
-
+    def _tool(self) -> BrowserTool:
         return BrowserTool(self._chromium, Privacy(self._sandbox, self._mask), self._folder)
 
     async def _serve_check(self, channel: Channel) -> None:
-        from agent.sandbox.browser.checks import serve_check
-        from agent.sandbox.browser.privacy import Privacy
-
         async with self._check_slots:
             exit_code, message = await serve_check(channel, self._chromium, Privacy(self._sandbox, self._mask))
         await channel.write(json.dumps([exit_code, observe_text(message, self._mask)]).encode())

@@ -72,5 +72,5 @@ def is_harmless(message: str) -> bool:
     try:
         guid = json.loads(message).get("params", {}).get("guid")
         return guid is None or bool(DOWNLOAD_ID.fullmatch(guid))
-    except (ValueError, AttributeError, TypeError, RecursionError):
+    except ValueError, AttributeError, TypeError, RecursionError:
         return False

@@ -79,7 +79,7 @@ class Window:
         context.on("requestfailed", self._on_failed)
 
     @classmethod
-    async def open(cls, chromium: Chromium, last_tab: int = 0) -> "Window":
+    async def open(cls, chromium: Chromium, last_tab: int = 0) -> Window:
         browser = await chromium.running()
         context = await browser.new_context(proxy=chromium.proxy(), viewport={"width": 1280, "height": 720})
         window = cls(chromium, context, await browser.new_browser_cdp_session(), last_tab)

@@ -61,7 +61,7 @@ class Network:
         traffic, self._traffic = self._traffic, Traffic()
         return traffic
 
-    def for_setup(self) -> "Network":
+    def for_setup(self) -> Network:
         """The wider network of `setup`: public addresses as well as the grants."""
         return Network("none" if self.policy.mode == "none" else "public", map(str, self.policy.grants))
 

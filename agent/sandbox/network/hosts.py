@@ -26,7 +26,7 @@ class Host:
     port: int | None = None
 
     @classmethod
-    def parse(cls, authority: str, default_port: int | None = None) -> "Host":
+    def parse(cls, authority: str, default_port: int | None = None) -> Host:
         """Raises ValueError unless `authority` is a plain `name` or `name:port`."""
         if not (match := AUTHORITY.fullmatch(authority)):
             raise ValueError("it is not a name with an optional port")

@@ -62,7 +62,7 @@ def judge_address(address: Address) -> Refusal | None:
     if address in NAT64:
         # On IPv6-only networks every IPv4 site resolves to one of these.
         return judge_address(ipaddress.IPv4Address(address.packed[-4:]))
-    if address.version == 6 and address.ipv4_mapped:
+    if isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped:
         return Refusal("it is a mapped address, which needs a grant by name", grantable=False)
     if address.is_link_local:
         # Cloud credentials live here, and client libraries try it unprompted.

@@ -38,7 +38,7 @@ class Peer:
         self.http, self.read, self.write = http, read, write
 
     @classmethod
-    def server(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> "Peer":
+    def server(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Peer:
         async def write(data: bytes) -> None:
             writer.write(data)
             await writer.drain()
@@ -54,7 +54,7 @@ class Peer:
         if data := self.http.send(event):
             await self.write(data)
 
-    async def pass_body(self, to: "Peer") -> None:
+    async def pass_body(self, to: Peer) -> None:
         while isinstance(event := await self.receive(), h11.Data):
             await to.send(event)
         await to.send(h11.EndOfMessage())

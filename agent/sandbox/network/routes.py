@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 import h11
+lazy from requests.utils import get_environ_proxies, select_proxy
 
 from agent.masking import spellings
 from agent.sandbox.network.hosts import WEB_PORTS, Address, Host
@@ -38,9 +39,7 @@ class CompanyProxy:
     url: str
 
     @classmethod
-    def serving(cls, host: Host, scheme: str) -> "CompanyProxy | None":
-        from requests.utils import get_environ_proxies, select_proxy
-
+    def serving(cls, host: Host, scheme: str) -> CompanyProxy | None:
         url = f"{scheme}://{host}"
         chosen = select_proxy(url, get_environ_proxies(url))
         return cls(chosen if "://" in chosen else f"http://{chosen}") if chosen else None
@@ -66,7 +65,7 @@ class CompanyProxy:
             port = parts.port or WEB_PORTS[parts.scheme]
             if parts.scheme not in WEB_PORTS or not parts.hostname:
                 raise ValueError
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise ConnectionError("the user's proxy setting is not an http:// or https:// URL") from None
         try:
             async with asyncio.timeout(SECONDS_AN_ADDRESS):
@@ -102,7 +101,7 @@ class Route:
     proxy: CompanyProxy | None
 
     @classmethod
-    def to(cls, host: Host, addresses: Sequence[Address], scheme: str) -> "Route":
+    def to(cls, host: Host, addresses: Sequence[Address], scheme: str) -> Route:
         # To a proxy, loopback would mean its own machine.
         is_local = any(address.is_loopback for address in addresses)
         return cls(host, addresses, None if is_local else CompanyProxy.serving(host, scheme))

@@ -39,7 +39,7 @@ def certificates_in(paths: list[Path]) -> list[bytes]:
 def host_bundle() -> bytes:
     """Empty unless the user or their company added to what the machine trusts."""
     named = [Path(path) for path in dict.fromkeys(map(os.environ.get, BUNDLE_VARIABLES)) if path]
-    added = certificates_in(named + [path for folder in ADDED_BY_ADMINS for path in Path(folder).rglob("*")])
+    added = certificates_in(named + [*Path(folder).rglob("*") for folder in ADDED_BY_ADMINS])
     usual = certificates_in([Path(ssl.get_default_verify_paths().openssl_cafile)]) if added else []
     return b"".join(certificate + b"\n" for certificate in dict.fromkeys(added + usual))
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import ApplicationError, CancelledError, WorkflowAlreadyStartedError
@@ -23,7 +22,6 @@ from agent.workflow.temporal.parcels import RELAYED, Allowance, Letter, RemoteOr
 from agent.workflow.temporal.remote import ignore_outcome
 from agent.workflow.temporal.service import CHILD, PATIENCE, VERSION, Job, Service
 
-T = TypeVar("T")
 POLL_SECONDS = 0.5
 HEARTBEAT_TIMEOUT = 30.0
 RETRY_SECONDS = 2
@@ -153,7 +151,7 @@ class Dispatch:
                     await self._courier.receive()
                     await self._mirror.follow()
 
-    async def _persistently(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def _persistently[T](self, work: Callable[[], Awaitable[T]]) -> T:
         """Children go on through a short outage of the server or the remote, so the coordinator does too."""
         waited = 0.0
         while True:

@@ -33,7 +33,7 @@ OPEN_FILES = 10_240
 
 
 @asynccontextmanager
-async def fleet_for(run: Run, state: WorkflowState) -> AsyncIterator["Fleet"]:
+async def fleet_for(run: Run, state: WorkflowState) -> AsyncIterator[Fleet]:
     """Raises InputError, before anything is spent, if the server or the remote cannot be used."""
     assert state.settings.temporal and state.settings.remote
     try:

@@ -43,7 +43,7 @@ class Letter(Record):
     content: dict[str, Any]
 
     @classmethod
-    def of(cls, request: events.Event) -> "Letter":
+    def of(cls, request: events.Event) -> Letter:
         return cls(kind=type(request).__name__, content=request.model_dump(mode="json"))
 
     @property

@@ -69,7 +69,7 @@ class Service:
     queue: str
 
     @classmethod
-    async def connect(cls, address: str) -> "Service":
+    async def connect(cls, address: str) -> Service:
         """All but the address comes from Temporal's own variables and its temporal.toml."""
         try:
             config = ClientConfig.load_client_connect_config()
