@@ -33,7 +33,6 @@ class Peer:
     driver: str
     player: type[players.PeerPlayer]
     sandbox: str = "none"
-    most_turns: int = 1000
     python: str = sys.executable
 
     @property
@@ -58,7 +57,6 @@ MINI = Peer(
     "mini_swe_agent.py",
     players.MiniSweAgent,
     sandbox="Docker",
-    most_turns=200,  # It never prunes, so at 1,000 turns it would send over a million tokens a request.
 )
 OPENHANDS = Peer(
     "openhands",

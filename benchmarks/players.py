@@ -131,12 +131,19 @@ class Longleash(JobPlayer):
 
 @dataclass
 class PeerPlayer(JobPlayer):
-    """One conversation with no steps. A request without tools asks for a summary, to prune the conversation."""
+    """One conversation with no steps. A peer asks for a summary of it when it prunes."""
 
     repo: str = ""
 
+    def faults_of(self, request: Request) -> list[str]:
+        awaited, faults = self.awaited, super().faults_of(request)
+        if faults and wants_summary(request):  # It may leave out the latest turns, which the next request then holds.
+            self.awaited = awaited
+            return []
+        return faults
+
     def answer(self, request: Request) -> Reply:
-        if not request.tools:
+        if wants_summary(request):
             return Reply("summary", self.recap())
         if self.played < len(self.job.turns):
             return self.take_next()
@@ -144,6 +151,10 @@ class PeerPlayer(JobPlayer):
 
     def finish(self, summary: str) -> Reply:
         return Reply("finish", summary)
+
+
+def wants_summary(request: Request) -> bool:
+    return not request.tools or (request.messages[-1]["role"] == "user" and "Do not call any tools" in request.last)
 
 
 class MiniSweAgent(PeerPlayer):

@@ -92,7 +92,7 @@ def bills(bench: Bench) -> None:
     for name, turns in [*(("reading", turns) for turns in LENGTHS), *OTHER_JOBS.items()]:
         for peer in PEERS.values():
             saved = bench.results.load(peer.name).get(job_key(name, turns), {})
-            if turns > peer.most_turns or saved.get("version") == peer.version:
+            if saved.get("version") == peer.version:
                 continue
             if name == "many short steps":  # A peer has no steps, so to it this is the reading job again.
                 same = bench.results.load(peer.name)[job_key("reading", turns)]

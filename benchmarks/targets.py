@@ -43,7 +43,7 @@ class Ratios:
 
     def bill(self, turns: int, name: str = "reading") -> Pair:
         """Every peer that can do the job must have been measured, or the cheapest might be left out."""
-        bills = [self.job(peer.name, turns, name)["bill"] for peer in PEERS.values() if turns <= peer.most_turns]
+        bills = [self.job(peer.name, turns, name)["bill"] for peer in PEERS.values()]
         return self.job(OURS, turns, name)["bill"], min(bills)
 
     def turn(self, peer: str) -> Pair:

@@ -14,6 +14,8 @@ from minisweagent.models.litellm_model import LitellmModel
 model_name, url, ticket, state = sys.argv[1:]
 config = yaml.safe_load((builtin_config_dir / "mini.yaml").read_text())
 config["model"]["model_kwargs"] |= {"api_base": url, "api_key": "unused"}
+# It must be told the window of a model that litellm does not know. This is the one that Longleash assumes.
+config["model"]["context_window"] = 128_000
 model = LitellmModel(model_name=f"openai/{model_name}", cost_tracking="ignore_errors", **config["model"])
 sandbox = DockerEnvironment(
     image=os.environ["IMAGE"], cwd="/repo", run_args=["--rm", "--network=none"], **config["environment"]
