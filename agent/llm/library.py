@@ -12,6 +12,8 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from agent.llm.deferral import deferred_imports
+
 # By default litellm downloads price tables, and loads a `.env`, with which a repo could redirect the model's URL.
 SWITCHES = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
 
@@ -28,7 +30,8 @@ def litellm() -> Any:
         if paused:
             gc.disable()
         try:
-            import litellm as module
+            with deferred_imports():
+                import litellm as module
         finally:
             if paused:
                 gc.freeze()
