@@ -10,6 +10,7 @@ from agent.records import (
     CheckResult,
     Environment,
     Note,
+    OldFailure,
     Record,
     ToolCall,
     Usage,
@@ -179,6 +180,7 @@ class Verified(Event):
     results: list[CheckResult]
     on_old_source: dict[str, bool] = {}
     """Whether each command passes with the new tests on the old source."""
+    old_failures: dict[str, OldFailure] = {}
     left_out: list[str] = []
     """The repo's own checks that the sandbox cannot run."""
     patch: str = ""

@@ -128,6 +128,14 @@ class CheckResult(Record):
         return not self.passed and not self.excused
 
 
+class OldFailure(Record):
+    """Why a check fails on the old source."""
+
+    reason: str
+    new_files: list[str] = []
+    """Those that it names and the old source lacks, which may be all that makes it fail."""
+
+
 class Note(Record):
     """An entry of the scratchpad: a text, a copy of a file, or both."""
 

@@ -128,7 +128,13 @@ def _work(state: RunState, event: e.Event) -> Iterator[Line]:
             yield Line("  The conversation is full, and goes on in a new one.", "dim")
         case e.Verified() if event.results:
             yield Line("\nChecks on the result", "bold")
-            yield from map(_check, event.results)
+            for result in event.results:
+                yield _check(result)
+                if failure := event.old_failures.get(result.command):
+                    lacking = f", which lacks {', '.join(failure.new_files)}" * bool(failure.new_files)
+                    yield Line(
+                        f"    fails on the old source{lacking}: {failure.reason}", "yellow" if lacking else "dim"
+                    )
         case e.NetworkUsed() if event.refused:
             yield Line(f"  Refused: {', '.join(event.refused)}", "yellow")
 

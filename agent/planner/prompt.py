@@ -22,6 +22,7 @@ class News:
     draft_files: str = ""
     verification: Verified | None = None
     proves_nothing: bool = False
+    rests_on_new_files: bool = False
     message: bool = False
     replan: bool = False
     stumbled: bool = False

@@ -27,6 +27,7 @@ FAILURE = re.compile(
     r"|\S+?\.\w+[:(]\d+(?:[:,]\d+)?\)?: (?:error\b|[A-Z]+\d+).+|\d+:\d+\s+error\s.+)",  # compilers and linters
     re.MULTILINE,
 )
+TELLING_LINES = (re.compile(r"^FAILED:? [^(]"), re.compile(r"(Error|Exception)( \[\w+\])?: "), FAILURE)
 PLACES_AND_TIMES = re.compile(r"[:(,]\d+\b|^\s*(not ok )?\d+|\d+(\.\d+)? ?m?s\b")
 
 
@@ -68,6 +69,15 @@ def failures_in(output: str) -> list[str]:
     """One for each line that names a failure, the same wherever in its file the failure has moved."""
     lines = (PLACES_AND_TIMES.sub("", match[0]).strip() for match in FAILURE.finditer(output))
     return [line[:200] for line in islice(lines, MOST_FAILURES)]
+
+
+def reason_for(result: CheckResult) -> str:
+    """The one line of a failed check's output that best says why."""
+    if result.timed_out:
+        return "timed out"
+    lines = [line.strip() for line in reversed(result.output.splitlines()) if line.strip()]
+    telling = (line for pattern in TELLING_LINES for line in lines if pattern.search(line))
+    return next(telling, lines[0] if lines else f"exit {result.exit_code}, with no output")[:200]
 
 
 def judged(result: CheckResult, before: CheckResult | None) -> CheckResult:

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from agent.events import OriginalTests
-from agent.records import Check, CheckResult
+from agent.records import Check, CheckResult, OldFailure
 from agent.runner.state import RunState
 
 TEST_FILE = re.compile(
@@ -44,6 +44,13 @@ def is_test(path: str, checks: list[Check]) -> bool:
     return bool(TEST_FILE.search(path) or is_script)
 
 
+def named_in(command: str, paths: list[str]) -> list[str]:
+    """Those that the command names: from whichever folder, in a URL, or as a module to run."""
+    words = {"/" + word.lstrip("./") for word in re.findall(r"[\w./@+-]+", command)}
+    words |= {f"/{module.replace('.', '/')}.py" for module in re.findall(r" -m +([\w.]+)", command)}
+    return [path for path in paths if any(f"/{path}".endswith(word) or word.endswith(f"/{path}") for word in words)]
+
+
 def final_results(state: RunState) -> list[CheckResult]:
     return state.verification.results if state.verification else []
 
@@ -74,6 +81,16 @@ def original_tests(state: RunState) -> OriginalTests:
 def proves_nothing(state: RunState) -> bool:
     on_old_source = state.verification.on_old_source if state.verification else {}
     return bool(on_old_source) and all(on_old_source.values())
+
+
+def old_failures(state: RunState) -> dict[str, OldFailure]:
+    return state.verification.old_failures if state.verification else {}
+
+
+def rests_on_new_files(state: RunState) -> bool:
+    """Whether each check that fails on the old source may do so only for want of a file."""
+    failures = old_failures(state).values()
+    return bool(failures) and all(failure.new_files for failure in failures)
 
 
 def dropped_checks(state: RunState) -> list[CheckResult]:

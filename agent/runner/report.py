@@ -3,12 +3,20 @@
 import re
 import shlex
 from collections import defaultdict
+from functools import partial
 
 from agent.config import home
 from agent.records import Check, CheckResult
 from agent.runner import figures
 from agent.runner.checks import unusable
-from agent.runner.evidence import dropped_checks, final_results, proves_nothing, retired
+from agent.runner.evidence import (
+    dropped_checks,
+    final_results,
+    old_failures,
+    proves_nothing,
+    rests_on_new_files,
+    retired,
+)
 from agent.runner.markdown import cell, code, fenced, some, verdict
 from agent.runner.result import RunResult
 from agent.runner.state import RunState
@@ -21,16 +29,6 @@ def report(state: RunState, result: RunResult) -> str:
     verification = state.verification
     models = state.prepared.models if state.prepared else {}
     screenshots = f"runs/{state.id}/screenshots"
-
-    def on_old_source(checked: CheckResult) -> str:
-        passes = verification.on_old_source.get(checked.command) if verification else None
-        return "not run" if passes is None else "passes" if passes else "fails"
-
-    def outcome(checked: CheckResult) -> str:
-        if checked.passed or checked.excused:
-            return "passes" if checked.passed else "fails, as it did before the run"
-        return "fails; outdated, says the planner" if retired(state, checked) else "**fails**"
-
     text = render(
         "runner/report.md",
         state=state,
@@ -39,6 +37,7 @@ def report(state: RunState, result: RunResult) -> str:
         verification=verification,
         results=final_results(state),
         proves_nothing=proves_nothing(state),
+        rests_on_new_files=rests_on_new_files(state),
         could_not_run=[command for command, before in state.before.items() if unusable(before)],
         dropped=dropped_checks(state),
         untracked=state.baseline.untracked if state.taken else [],
@@ -53,8 +52,8 @@ def report(state: RunState, result: RunResult) -> str:
             for role, usage in usage_by_role(state).items()
         },
         scripted=any(name.startswith("script:") for name in models.values()),
-        on_old_source=on_old_source,
-        outcome=outcome,
+        on_old_source=partial(on_old_source, state),
+        outcome=partial(outcome, state),
         code=code,
         cell=cell,
         fenced=fenced,
@@ -64,6 +63,21 @@ def report(state: RunState, result: RunResult) -> str:
         line=lambda goal: title_of(goal, 200),
     )
     return text + "\n"
+
+
+def on_old_source(state: RunState, checked: CheckResult) -> str:
+    """For a cell of a table."""
+    if failure := old_failures(state).get(checked.command):
+        lacking = f", **but names the new {', '.join(map(cell, failure.new_files))}**" if failure.new_files else ""
+        return f"fails{lacking}: {cell(failure.reason)}"
+    passes = state.verification.on_old_source.get(checked.command) if state.verification else None
+    return "not run" if passes is None else "passes" if passes else "fails"
+
+
+def outcome(state: RunState, checked: CheckResult) -> str:
+    if checked.passed or checked.excused:
+        return "passes" if checked.passed else "fails, as it did before the run"
+    return "fails; outdated, says the planner" if retired(state, checked) else "**fails**"
 
 
 def _source(check: Check) -> str:

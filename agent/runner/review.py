@@ -17,7 +17,7 @@ from agent.planner import (
     planner_tools,
 )
 from agent.runner.dialogue import Dialogue
-from agent.runner.evidence import blockers, original_tests, proves_nothing
+from agent.runner.evidence import blockers, original_tests, proves_nothing, rests_on_new_files
 from agent.runner.figures import name_changes
 from agent.runner.people import answer_for_model, ask
 from agent.runner.revision import revised_by_planner
@@ -119,6 +119,7 @@ def _verdict(state: RunState) -> News:
     return News(
         verification=state.verification,
         proves_nothing=proves_nothing(state),
+        rests_on_new_files=rests_on_new_files(state),
         stumbled=state.stumbled,
         guesses=" | ".join(state.guesses[-10:]),
     )

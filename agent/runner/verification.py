@@ -3,9 +3,9 @@
 import re
 
 from agent import events
-from agent.records import Check, CheckResult, FileChange
-from agent.runner.checks import judged, unusable
-from agent.runner.evidence import TEST_CONFIG, final_checks, is_test
+from agent.records import Check, CheckResult, FileChange, OldFailure
+from agent.runner.checks import judged, reason_for, unusable
+from agent.runner.evidence import TEST_CONFIG, final_checks, is_test, named_in
 from agent.runner.repo_checks import bears_on
 from agent.runner.run import Run
 
@@ -32,11 +32,19 @@ async def verify(run: Run) -> bool:
     passed = [result for result in results if result.passed and result.check.runs_tests]
     changed_tests = [change.path for change in changes if await _changes_a_test(run, change, checks)]
     failures = await _with_original_tests(run, results, changed_tests) if changed_tests else None
+    tests = [path for path in paths if is_test(path, [r.check for r in passed]) or path.endswith("conftest.py")]
+    on_old_source = await _on_old_source(run, passed, tests) if passed and len(tests) < len(paths) else []
+    lacking = [change.path for change in changes if change.kind == "added" and change.path not in tests]
     run.log.record(
         events.Verified(
             commit=state.head,
             results=results,
-            on_old_source=await _on_old_source(run, passed, paths),
+            on_old_source={old.command: old.passed for old in on_old_source},
+            old_failures={
+                old.command: OldFailure(reason=reason_for(old), new_files=named_in(old.command, lacking))
+                for old in on_old_source
+                if not old.passed
+            },
             left_out=[command for command, before in state.before.items() if unusable(before)],
             patch=await _small_patch(run, changes),
             changed_tests=changed_tests,
@@ -55,17 +63,14 @@ async def _small_patch(run: Run, changes: list[FileChange]) -> str:
     return patch if len(patch) <= REVIEWED_BYTES else ""
 
 
-async def _on_old_source(run: Run, passed: list[CheckResult], paths: list[str]) -> dict[str, bool]:
-    """Whether each check also passes without the change. The new tests come along: a missing one proves nothing."""
+async def _on_old_source(run: Run, passed: list[CheckResult], tests: list[str]) -> list[CheckResult]:
+    """How each check goes without the change. The new tests come along: a missing one proves nothing."""
     state, checks = run.state, [result.check for result in passed]
-    tests = [path for path in paths if is_test(path, checks) or path.endswith("conftest.py")]
-    if not passed or len(tests) == len(paths):
-        return {}
     known = {} if tests else state.before
     old = await run.bench.origin.mix(state.baseline.commit, state.head, tests) if tests else state.baseline.commit
     results = await run.checker.check_commit([c for c in checks if c.command not in known], old, _patience(passed))
     outcomes = {**known, **{result.command: result for result in results}}
-    return {check.command: outcomes[check.command].passed for check in checks}
+    return [outcomes[check.command] for check in checks]
 
 
 async def _changes_a_test(run: Run, change: FileChange, checks: list[Check]) -> bool:

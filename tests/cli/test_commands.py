@@ -17,7 +17,7 @@ def test_the_demo_runs_from_a_cold_start_and_says_that_its_model_is_scripted(tmp
     assert "The model is scripted" in done.stderr
     assert "✗ python3 -m unittest test_compound" in done.stderr
     assert "Done and verified." in done.stdout
-    assert "| `python3 -m unittest test_compound` | a step | fails | passes |" in done.stdout
+    assert "| `python3 -m unittest test_compound` | a step | fails: `" in done.stdout
 
 
 async def test_a_run_from_plan_to_apply(serve, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from agent import api, events
 from agent.executor.repetition import FAIL_AT, WARN_AT
-from tests.support.runs import conclude, file_steps, finish, news_of, plan, playing, recorded, shell, step, writes
+from tests.support.runs import cli, conclude, file_steps, finish, news_of, plan, playing, recorded, shell, step, writes
 from tests.support.wires import call
 
 BUGGY = {
@@ -102,6 +102,7 @@ async def test_adding_a_test_to_an_existing_file_passes_with_the_original_put_ba
     result = await served.run(strict=True)
 
     assert (result.verified, result.original_tests, result.exit_code) == (True, "passed", 0)
+    assert "| fails: `FAILED test_calc.py::test_more - assert 0 == 4` | passes |" in api.report(result.run_id)
 
 
 async def test_a_check_that_names_a_new_test_class_says_nothing_of_the_original_tests(serve):
@@ -123,6 +124,19 @@ async def test_a_new_test_that_passes_on_the_old_source_is_no_reproduction(serve
 
     assert f"| `{check}` | a step | passes | passes |" in api.report(result.run_id)
     assert "None of the checks fails on the old source" in news_of(served.planner_requests[-1])
+
+
+async def test_a_check_that_fails_on_the_old_source_for_want_of_a_new_file_is_marked(serve):
+    checks = ["python3 -m demo", "test -f ./demo.py || { echo '<b>|`'; seq -s '' 999; exit 1; } | tr -d '\\n'"]
+    served = serve(playing(plan(step("Fix", *checks)), {"Fix": writes("demo.py", "pass")}))
+
+    result = await served.run()
+
+    report, log = api.report(result.run_id), cli("log", result.run_id).out
+    assert report.count("| fails, **but names the new `demo.py`**: ") == 2
+    assert "No module named demo` | passes |" in report and "`` <b>\\|`123" in report and "998999" not in report
+    assert "fails on the old source, which lacks demo.py: " in log and "No module named demo" in log
+    assert all("existing behaviour changed" in text for text in (report, news_of(served.planner_requests[-1])))
 
 
 async def test_a_failure_that_predates_the_run_is_marked_and_only_a_new_one_blocks(serve):

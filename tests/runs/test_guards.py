@@ -180,7 +180,8 @@ async def test_a_bug_is_seen_in_the_browser_and_its_page_check_fails_on_the_old_
     result = await served.run()
 
     assert result.verified and "Total: 11" in served.requests_for("Mend.")[-1].results[1]
-    assert f"| `{check}` | a step | fails | passes |" in api.report(result.run_id)
+    why = "FAILED --text 'Total: 2': the page does not show it"
+    assert f"| `{check}` | a step | fails: `{why}` | passes |" in api.report(result.run_id)
     (screenshot,) = (agent_home / "runs" / result.run_id / "screenshots").iterdir()
     assert screenshot.read_bytes().startswith(b"\x89PNG")
 

@@ -38,8 +38,8 @@ async def test_a_fix_is_delivered_with_its_evidence_and_the_checkout_is_untouche
     assert git(served.repo, "status", "--porcelain", "--branch") == "## main"
     assert result.usage.input_tokens > 0
     assert result.usage.cost_usd is None
-    assert "| `python3 -m pytest -q test_new.py` | a step | fails | passes |" in api.report(result.run_id)
-    assert "| `python3 -m pytest -q` | the repo's tests | fails | passes |" in api.report(result.run_id)
+    assert "| `python3 -m pytest -q test_new.py` | a step | fails: `" in api.report(result.run_id)
+    assert "| `python3 -m pytest -q` | the repo's tests | fails: `" in api.report(result.run_id)
     assert await kept_sandboxes() == []
 
     assert [change.path for change in await api.apply(result.run_id)] == ["calc.py", "test_new.py"]
