@@ -75,6 +75,14 @@ class SandboxOpening(Event):
     """The intent, recorded before there is a disk to clean up."""
 
 
+class SetupEnded(Event):
+    """Recorded if setup had problems, on this disk or on the one before."""
+
+    problems: list[str] = []
+    refused: list[str] = []
+    """The hosts that a grant would have let it reach."""
+
+
 class Noticed(Event):
     """Something that the user should know. It is shown at once and in the report."""
 

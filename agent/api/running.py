@@ -173,6 +173,8 @@ async def _take_up(
         if row.kind != WORKFLOW and state.conclusion:
             if any(log.mask(check) not in state.settings.checks for check in settings.checks):
                 raise InputError(f"Run {row.id} has ended, so a new check would not run. Ask for it with `agent tell`.")
+            if state.setup and state.setup.refused and set(settings.allow_hosts) - set(state.settings.allow_hosts):
+                raise InputError(f"Run {row.id} has ended, so setup would not run again. That needs a new run.")
             if state.halted and state.halted.status in ("done", "failed"):
                 return result_of(state).model_copy(update={"strict": settings.strict})
         if (settings := vetted(settings, workflow=row.kind == WORKFLOW)) != state.settings:

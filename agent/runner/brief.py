@@ -3,19 +3,21 @@
 import re
 from collections import Counter, defaultdict
 
-from agent.config import Settings
 from agent.llm import clip_tokens, count_tokens
 from agent.memory.layers import Shares
 from agent.runner.groundwork import Groundwork, files_in
+from agent.runner.state import RunState
 from agent.sandbox.browser import PAGE_CHECK_HINT
 from agent.templates import render
 
 PAGE_SUFFIXES = {".html", ".htm", ".jsx", ".tsx", ".vue", ".svelte", ".erb", ".astro"}
 PAGE_WORDS = re.compile(r"\b(page|browser|front-?end|html|ui|web)\b", re.IGNORECASE)
 MOST_NAMED = 20
+NETWORKS = {"none": "none", "public": "public hosts", "granted": "only hosts that the user grants"}
 
 
-def brief(ground: Groundwork, ticket: str, settings: Settings, shares: Shares) -> str:
+def brief(ground: Groundwork, state: RunState, shares: Shares) -> str:
+    ticket = state.started.ticket
     if shares.outline not in ground.outlines:
         ground.outlines[shares.outline] = outline(files_in(ground.files, ground.repo.subfolder), shares.outline)
     shown = ground.outlines[shares.outline]
@@ -28,11 +30,25 @@ def brief(ground: Groundwork, ticket: str, settings: Settings, shares: Shares) -
         named=[*ground.files_by_name.get(name, []) for name in names][:MOST_NAMED],
         repo_checks=ground.repo_checks,
         environment=ground.environment,
-        settings=settings,
+        settings=state.settings,
+        conditions=conditions(state),
         page_check_hint=PAGE_CHECK_HINT if PAGE_WORDS.search(ticket) or ground.suffixes & PAGE_SUFFIXES else "",
         skills=clip_tokens("\n".join(skills), shares.notes),
         instructions=clip_tokens(ground.instructions, shares.instructions),
     )
+
+
+def conditions(state: RunState) -> list[str]:
+    """The lines of the brief that may change while a conversation is open: setup ends late, and hosts are granted."""
+    lines = []
+    if state.setup and not state.setup.problems:
+        lines.append("Setup ran again, and succeeded.")
+    for problem in state.setup.problems[:3] if state.setup else []:
+        what, _, output = problem.partition("\n")
+        lines.append(" ".join([what[:500], *output[-300:].split()]))
+    settings = state.settings
+    hosts = ", ".join(dict.fromkeys(settings.allow_hosts + state.granted)) if settings.network != "none" else ""
+    return [*lines, f"Network: {NETWORKS[settings.network]}{f' (so far {hosts})' * bool(hosts)}."]
 
 
 def outline(files: list[str], limit: int) -> str:

@@ -11,6 +11,7 @@ from agent.llm import Conversation, Model, Tool
 from agent.memory.briefing import Briefing
 from agent.memory.layers import Opening, Shares
 from agent.memory.working import hand_over_note
+from agent.runner.brief import conditions
 from agent.runner.limits import check_limits
 from agent.runner.people import ask_about_hosts
 from agent.runner.run import Parked, Run
@@ -120,6 +121,9 @@ class Dialogue:
             self.aside = ""
         if state.wanted and self.role != "planner":
             conversation.say(await ask_about_hosts(self.run))
+        told = _told(conversation.events)
+        if changed := [line for line in conditions(state) if self.run.log.mask(line) not in told]:
+            conversation.say("\n".join(changed))
         if unheard := state.messages[state.heard[self.role] :]:
             conversation.say("From the user:\n" + "\n\n".join(unheard))
             self.run.log.record(events.Relayed(role=self.role))
@@ -159,6 +163,12 @@ class Dialogue:
         words = words or self.run.state.hand_overs.get(self.role, "")
         note = hand_over_note(conversation.events, words, self.shares.news)
         self.run.log.record(events.HandedOver(role=self.role, note=note))
+
+
+def _told(recorded: Sequence[events.Event]) -> str:
+    opened = recorded[0]
+    assert isinstance(opened, events.ConversationOpened)
+    return "\n".join([*opened.prompt, *(event.text for event in recorded if isinstance(event, events.Prompted))])
 
 
 def _asked_for_note(recorded: Sequence[events.Event]) -> bool:

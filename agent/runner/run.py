@@ -91,7 +91,7 @@ class Run:
             self.notice(selection.omission())
         return Briefing(
             shares=shares,
-            repo=brief(self.ground, state.started.ticket, state.settings, shares),
+            repo=brief(self.ground, state, shares),
             ticket=state.started.ticket,
             knowledge=selection.render(),
             messages=state.messages,

@@ -52,6 +52,7 @@ class RunState:
         self.settings = Settings()
         self.taken: e.BaselineTaken | None = None
         self.prepared: e.Prepared | None = None
+        self.setup: e.SetupEnded | None = None
         self.halted: e.Halted | None = None
         self.notices: list[str] = []
         self.had_sandbox = False
@@ -178,6 +179,11 @@ class RunState:
                 self.prepared = event
             case e.SandboxOpening():
                 self.had_sandbox = True
+            case e.SetupEnded():
+                if self.setup:  # What was learned on the disk before no longer holds.
+                    self.notices = [text for text in self.notices if text not in self.setup.problems]
+                    self.before = {}
+                self.setup = event
             case e.Noticed() if event.text not in self.notices:
                 self.notices.append(event.text)
             case e.Delivering():

@@ -19,6 +19,7 @@ from agent.sandbox.browser import Browser
 from agent.store import RunLog
 
 PROVISIONAL = "-provisional"
+TOO_LATE_FOR_SETUP = "Work has begun, so setup does not run again. That needs a new run, with --allow-host {}."
 INSTALLS = re.compile(
     r"\b(pip3?|npm|pnpm|yarn|poetry|pdm|bundle|composer) (\S+ )*?(install|ci)\b|"
     r"\buv sync\b|setup\.py (develop|build_ext)"
@@ -77,13 +78,14 @@ class Workbench:
         provisional = needs_approval and not state.approved and not state.settings.yes
         if provisional:
             environment = environment.model_copy(update={"setup": [], "services": {}, "dockerfile": None})
-        elif self.provisional:
+        elif self.provisional or (self._granted_since_setup() and not state.work_began):
             await self.discard()
         self._environment, self.provisional = environment, provisional
 
     async def start(self) -> None:
         """Returns once the sandbox is known to work. What cannot fail the run goes on meanwhile."""
-        if (self._environment.setup or self._environment.services) and self._environment.source != "proposed":
+        can_fail = (self._environment.setup or self._environment.services) and self._environment.source != "proposed"
+        if can_fail or self._granted_since_setup():  # The planner must not go by a failure that is being mended.
             await self.ready()
         opening, started = self._begin_opening(), asyncio.create_task(self._started.wait())
         try:
@@ -201,8 +203,7 @@ class Workbench:
         )
         self._place, self._own_browser = place, self.new_browser(place.sandbox)
         self.renewed_after = len(state.closed) * place.fresh
-        for text in place.notices:
-            self._log.record(Noticed(text=text))
+        self._report(place)
         self.traffic.note()
         await asyncio.gather(self._own_browser.attach(), self.keepsakes.move_into(place.sandbox))
         just_checked_out = place.fresh and not self._environment.services
@@ -211,6 +212,19 @@ class Workbench:
         if not place.fresh:
             self._marker = (await place.sandbox.call(["cat", self._marker_path(place)])).stdout.decode(errors="replace")
         return place
+
+    def _report(self, place: Provisioned) -> None:
+        earlier = self._state.setup
+        if place.fresh and not self.provisional and (place.setup.problems or (earlier and earlier.problems)):
+            self._log.record(place.setup)
+        for text in place.notices:
+            self._log.record(Noticed(text=text))
+        if self._state.work_began and (hosts := self._granted_since_setup()):
+            self._log.record(Noticed(text=TOO_LATE_FOR_SETUP.format(" --allow-host ".join(hosts))))
+
+    def _granted_since_setup(self) -> list[str]:
+        refused = self._state.setup.refused if self._state.setup else []
+        return [host for host in dict.fromkeys(refused) if self.traffic.has_grants_for([host])]
 
     async def _is_at(self, commit: str) -> bool:
         """Checks seldom change anything, and looking is quicker than putting the files back."""

@@ -1,13 +1,16 @@
 """The fifth promise through whole runs: the network, secrets, environments, the browser, and any repo."""
 
+import asyncio
 import base64
 import json
 import os
 import shutil
+import threading
 
 import pytest
 
 from agent import api, events
+from agent.records import Environment
 from agent.runner.provision import remove_cached_setups
 from agent.sandbox import kept_sandboxes
 from tests.network.servers import python_index, serving
@@ -17,11 +20,13 @@ from tests.support.runs import (
     discard_leftovers,
     file_steps,
     finish,
+    only_run,
     plan,
     playing,
     recorded,
     shell,
     step,
+    until,
 )
 from tests.support.wires import call
 from tests.support.workflows import obedient, run_script
@@ -164,6 +169,40 @@ async def test_a_repos_setup_waits_for_approval_and_its_service_is_up_again_afte
     finally:
         await discard_leftovers()
         await remove_cached_setups(0)
+
+
+@pytest.mark.parametrize("began", [False, True])
+async def test_a_host_that_setup_was_refused_mends_it_only_before_the_work(serve, site, monkeypatch, began):
+    def first(request):
+        began or stopped.wait(60)
+        return plan(step("Work."))
+
+    stopped, check = threading.Event(), "test -s fetched"
+    proposal = Environment(source="proposed", setup=[f"{site.fetch} -o fetched"])
+    monkeypatch.setattr("agent.runner.environment.describe.propose", lambda *_: proposal)
+    work = [call("ask_user", question="Go on?")] * began + [shell("touch a"), finish()]
+    served = serve(playing(first, {"Work.": work}))
+    running = asyncio.create_task(served.run(repo_checks=[check], sandbox="bubblewrap"))
+    if not began:
+        await until(lambda: served.requests and recorded(only_run(), events.ChecksRanBefore))
+        await api.stop(only_run())
+    stopped.set()
+    run = (await running).run_id
+    assert "a private host needs --allow-host" in api.report(run)
+
+    result = await api.resume(run, allow_hosts=[site.host], answer="Yes." if began else None)
+
+    report, executor = api.report(run), served.requests_for("Work.")[-1].prompt
+    assert result.verified == api.state_of(run).before[check].passed == ("--allow-host" not in report) != began
+    assert (f"That needs a new run, with --allow-host {site.host}." in report) == began
+    for prompt in (executor, served.planner_requests[-1].prompt):
+        assert prompt.count(f"dependencies may be missing. Setup was refused {site.host}") == began
+    assert all(request.prompt.count(f"(so far {site.host})") == 1 for request in served.requests[-2:])
+    if began:
+        with pytest.raises(api.InputError, match="setup would not run again"):
+            await api.resume(run, allow_hosts=["another.invalid"])
+    else:
+        assert f"succeeded.\nNetwork: only hosts that the user grants (so far {site.host})" in served.requests[1].prompt
 
 
 async def test_a_bug_is_seen_in_the_browser_and_its_page_check_fails_on_the_old_source(serve, agent_home):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from agent.config import SECONDS
 from agent.errors import InputError
+from agent.events import SetupEnded
 from agent.masking import Masker, spellings
 from agent.records import Environment
 from agent.runner.provision.inspection import inspect
@@ -22,16 +23,17 @@ async def run_setup(
     secrets: Mapping[str, str],
     mask: Masker,
     progress: Progress,
-) -> list[str]:
+) -> SetupEnded:
     """Returns what makes the result incomplete. The sandbox is left with a wide network, so it must be restarted."""
     wide = network.for_setup()
     await wide.attach(sandbox)
-    problems = []
+    problems, refused = [], []
     for command in environment.setup:
         progress(mask(f"Setting up: {command}"))
         result = await sandbox.run(command, cwd=sandbox.repo_dir, env=dict(secrets), timeout=LONGEST_COMMAND)
         traffic = wide.drain()
         network.report(traffic)
+        refused += traffic.grantable
         blocked = ""
         if traffic.grantable:
             blocked = f" Setup was refused {some(traffic.grantable)}; a private host needs --allow-host."
@@ -49,7 +51,7 @@ async def run_setup(
         problems.append(
             mask(f"The proposed setup `{command}` {ending}, so dependencies may be missing.{blocked}\n{output}")
         )
-    return problems
+    return SetupEnded(problems=problems, refused=refused)
 
 
 async def scrub_secrets(sandbox: Sandbox, secrets: Mapping[str, str], since: int, mask: Masker) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from agent.config import Settings
 from agent.errors import InputError, SandboxError, SandboxLost
+from agent.events import SetupEnded
 from agent.masking import Masker, read_secrets
 from agent.records import Baseline, Environment
 from agent.runner.provision.cache import CACHED_AS, SetupCache, digest
@@ -31,6 +32,7 @@ class Provisioned:
     fresh: bool
     """Earlier work on its disk is gone."""
     notices: list[str]
+    setup: SetupEnded
 
 
 async def provision(
@@ -59,6 +61,7 @@ class Provisioner:
     network: Network
     progress: Progress
     notices: list[str] = field(default_factory=list)
+    setup: SetupEnded = field(default_factory=SetupEnded)
     sandbox: Sandbox = field(init=False)
     workspace: Workspace = field(init=False)
 
@@ -86,7 +89,7 @@ class Provisioner:
             self.sandbox.variables |= self.secrets
             await self.start_services(fresh)
             self.on_failure.pop_all()
-        return Provisioned(self.sandbox, self.workspace, fresh, self.notices)
+        return Provisioned(self.sandbox, self.workspace, fresh, self.notices, self.setup)
 
     async def open(self, image: str | None = None) -> None:
         self.sandbox = await open_sandbox(replace(self.spec, image=image or self.spec.image), self.progress)
@@ -162,12 +165,14 @@ class Provisioner:
         since = await inspect(self.sandbox, "now")
         watcher = await Watcher.start(self.sandbox, cache.paths) if cache else None
         try:
-            problems = await run_setup(self.sandbox, self.environment, self.network, secrets, self.mask, self.progress)
+            self.setup = await run_setup(
+                self.sandbox, self.environment, self.network, secrets, self.mask, self.progress
+            )
             used = await watcher.finish() if watcher else []
             # A restart is the one sure way to end whatever setup left running, and the network that it had.
             await self.sandbox.close()
             await self.open()
-            self.notices += problems + await scrub_secrets(self.sandbox, secrets, since, self.mask)
+            self.notices += self.setup.problems + await scrub_secrets(self.sandbox, secrets, since, self.mask)
         except BaseException:
             with suppress(SandboxError, InputError):
                 await self.sandbox.discard()  # It may hold a setup secret, and will never be used.
@@ -179,7 +184,7 @@ class Provisioner:
         if names := edited.decode(errors="replace").splitlines():
             self.notices.append(self.mask(f"Setup changed the tracked {some(names)}; that was undone."))
         await self.workspace.mark_installed()
-        if cache and not problems:
+        if cache and not self.setup.problems:
             await cache.keep(self.sandbox, self.environment.setup, used)
         await self.check_out()
 
