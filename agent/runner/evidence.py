@@ -5,6 +5,7 @@ import re
 
 from agent.events import OriginalTests
 from agent.records import Check, CheckResult, OldFailure
+from agent.runner.checks import unusable
 from agent.runner.state import RunState
 
 TEST_FILE = re.compile(
@@ -91,6 +92,10 @@ def rests_on_new_files(state: RunState) -> bool:
     """Whether each check that fails on the old source may do so only for want of a file."""
     failures = old_failures(state).values()
     return bool(failures) and all(failure.new_files for failure in failures)
+
+
+def could_not_run(state: RunState) -> list[str]:
+    return [command for command, before in state.before.items() if unusable(before)]
 
 
 def dropped_checks(state: RunState) -> list[CheckResult]:

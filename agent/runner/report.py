@@ -8,8 +8,8 @@ from functools import partial
 from agent.config import home
 from agent.records import Check, CheckResult
 from agent.runner import figures
-from agent.runner.checks import unusable
 from agent.runner.evidence import (
+    could_not_run,
     dropped_checks,
     final_results,
     old_failures,
@@ -38,7 +38,7 @@ def report(state: RunState, result: RunResult) -> str:
         results=final_results(state),
         proves_nothing=proves_nothing(state),
         rests_on_new_files=rests_on_new_files(state),
-        could_not_run=[command for command, before in state.before.items() if unusable(before)],
+        could_not_run=could_not_run(state),
         dropped=dropped_checks(state),
         untracked=state.baseline.untracked if state.taken else [],
         refused=state.refused - state.contacted,

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
-from agent.events import NetworkUsed
+from agent.events import ConversationEvent, NetworkUsed
 from agent.records import Usage
 from agent.runner import figures
+from agent.runner.evidence import could_not_run, final_results
 from agent.runner.markdown import cell, code, fenced, some, verdict
+from agent.runner.report import on_old_source, outcome
+from agent.runner.state import RunState
 from agent.store import open_store
 from agent.templates import render
 from agent.workflow.result import WorkflowResult, call_status, children_of
@@ -61,6 +64,7 @@ def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
     rows = call_rows(state, at_work=result.status == "running")
     traffic = [event for event in open_store().family_events(state.id, NetworkUsed) if isinstance(event, NetworkUsed)]
     contacted = {*event.contacted for event in traffic}
+    children = [_without_turns(row.id) for row in rows]
     text = render(
         "workflow/report.md",
         state=state,
@@ -68,6 +72,10 @@ def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
         verdict=verdict(result),
         description=(state.metadata or {}).get("description"),
         rows=rows,
+        checks=[(child, checked) for child in children for checked in final_results(child)],
+        could_not_run=sorted({*could_not_run(child) for child in children}),
+        on_old_source=on_old_source,
+        outcome=outcome,
         failures=[row for row in rows if row.error],
         tampered=[row.id for row in rows if row.tampered],
         contacted=contacted,
@@ -82,3 +90,8 @@ def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
         some=some,
     )
     return text + "\n"
+
+
+def _without_turns(run_id: str) -> RunState:
+    recorded = open_store().events_after(run_id, 0, without=ConversationEvent.__subclasses__())
+    return RunState(run_id, (event for _, event in recorded))

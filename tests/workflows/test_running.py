@@ -18,7 +18,7 @@ TESTS = {f"test_{name}.py": f"import {name}\n\ndef test_it():\n    assert {name}
 
 
 async def test_three_children_fix_three_modules_and_a_fourth_merges_them(serve):
-    served = serve(obedient, MODULES | TESTS)
+    served = serve(obedient, MODULES | TESTS | {"mypy.ini": "[mypy]"})
     body = """
         async def fix(name):
             return await agent(f"$ sed -i s/0/1/ {name}.py", checks=[f"python3 -m pytest -q test_{name}.py"])
@@ -30,6 +30,12 @@ async def test_three_children_fix_three_modules_and_a_fourth_merges_them(serve):
     result = await run_script(served, body)
 
     assert (result.status, result.verified, result.children) == ("done", True, {"done": 4})
+    report = api.report(result.run_id)
+    assert (
+        "| `python3 -m pytest -q test_a.py` | fails: `FAILED test_a.py::test_it - assert 0 == 1` | passes |" in report
+    )
+    assert f"| {result.run_id}-4 | `python3 -m pytest -q` | fails" in report
+    assert "Could not run in this sandbox: `mypy .`." in report
     assert result.log == [result.branch]
     assert len(result.branches) == 4
     assert not any("fatal" in text for request in served.requests for text in request.results)
