@@ -78,6 +78,8 @@ def workflow_report(state: WorkflowState, result: WorkflowResult) -> str:
         outcome=outcome,
         failures=[row for row in rows if row.error],
         tampered=[row.id for row in rows if row.tampered],
+        # A pass that is still under way may yet bring a branch back.
+        outdated=sorted(branch for _, branch in state.outdated) if state.conclusion else [],
         contacted=contacted,
         refused={*event.refused for event in traffic} - contacted,
         most=MOST_ROWS,

@@ -53,6 +53,8 @@ class WorkflowState(RunState):
         self.other_repos: dict[str, Baseline] = {}
         self.branches: dict[str, dict[str, e.DeliveredBranch]] = {}
         self.ever_delivered: dict[tuple[str, str], e.DeliveredBranch] = {}
+        self.outdated: set[tuple[str, str]] = set()
+        """The repos and names of the branches that were delivered once, and that the last delivery lacked."""
         self.checked: e.ResultChecked | None = None
         self._position = 0
         super().__init__(run_id, events)
@@ -94,6 +96,8 @@ class WorkflowState(RunState):
             case e.TreeCommitted():
                 self.head = event.commit
             case e.BranchesDelivered():
+                self.outdated |= {(event.repo, kept.branch) for kept in self.branches.get(event.repo, {}).values()}
+                self.outdated -= {(event.repo, kept.branch) for kept in event.branches.values()}
                 self.branches[event.repo] = event.branches
                 self.ever_delivered |= {(event.repo, name): branch for name, branch in event.branches.items()}
             case e.ResultChecked():

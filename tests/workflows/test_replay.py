@@ -133,6 +133,8 @@ async def test_an_edit_upstream_redoes_what_built_on_it_and_its_push_does_not_co
     assert [prompt[:16] for prompt in asked] == ["$ echo two > a &", "$ git fetch -q; "]
     assert (served.read(edited, "a"), served.read(edited, "b")) == ("two", "one")
     assert git(served.repo, "show", "fix/a:a") == "two"
+    assert f"do not need them: `{first.branch}`\n" in api.report(edited.run_id)
+    assert served.read(first, "a") == "one"
     assert (await rerun(served, edited))[1] == []
 
 
