@@ -8,6 +8,7 @@ from agent.cli.outcome import plan_text
 from agent.memory.working import call_text
 from agent.records import CheckResult
 from agent.runner import figures
+from agent.runner.evidence import unusable
 from agent.runner.state import RunState
 from agent.runner.ticket import title_of
 from agent.workflow import events as w
@@ -113,7 +114,9 @@ def _work(state: RunState, event: e.Event) -> Iterator[Line]:
             if event.note:
                 yield Line(f"  {event.note}", "yellow")
         case e.ChecksRanBefore():
-            yield from (Line(f"Not passing before the run: {r.command}", "dim") for r in event.results if not r.passed)
+            for result in (result for result in event.results if not result.passed):
+                how = "Could not run in this sandbox" if unusable(result) else "Not passing before the run"
+                yield Line(f"{how}: {result.command}", "dim")
         case e.StepChecked():
             yield from map(_check, event.results)
         case e.StepClosed():

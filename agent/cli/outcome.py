@@ -25,12 +25,13 @@ def next_steps(result: RunResult) -> str:
     run = result.run_id
     if result.status == "running":
         return f"Watch it with `agent log {run} --follow`, or park it with `agent stop {run}`."
+    script = result.script if isinstance(result, WorkflowResult) else None
     if isinstance(result, WorkflowResult) and result.status != "stopped":
         if result.questions:
             asked = [f'{q.label}: {q.question}\n  agent resume {q.run_id} --answer "…"' for q in result.questions]
             return "\n".join(asked)
         if result.status != "waiting":
-            return f"After an edit of the script, `agent resume {run}` runs just what changed."
+            return f"After an edit of {script or 'the script'}, `agent resume {run}` runs just what changed."
         if not result.question:
             return f"Approve with: agent resume {run} --yes"
     if result.question:
@@ -38,7 +39,8 @@ def next_steps(result: RunResult) -> str:
     if result.status == "waiting":
         return f"Approve with `agent resume {run} --yes`, or change it first with `agent plan edit {run}`."
     if result.status == "stopped":
-        return "" if f"agent resume {run}" in result.summary else f"Go on with: agent resume {run}"
+        edit = f"To change the workflow first, edit {script}\n" if script else ""
+        return edit + ("" if f"agent resume {run}" in result.summary else f"Go on with: agent resume {run}")
     look = f"`agent diff {run}` shows the changes and `agent apply {run}` puts them in your files. "
     return look * result.has_changes + f'Ask for more with: agent tell {run} "…"'
 

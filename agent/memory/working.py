@@ -18,9 +18,12 @@ def call_text(call: ToolCall) -> str:
         if call.name == "shell":
             return f"$ {arguments.get('command', '')}"
         values = [
-            f"{value}" if place == 0 else f"{name}: {value}" for place, (name, value) in enumerate(arguments.items())
+            f"{value}" if place == 0 else f"{name}: {value}"
+            for place, (name, value) in enumerate(arguments.items())
+            if value is not None
         ]
-        return f"{call.name} " + "\n".join(values)
+        # Often only the first line is shown, and a browser's action says little without its target.
+        return f"{call.name} " + (" " if call.name == "browser" else "\n").join(values)
     return f"{call.name} {call.arguments}"
 
 

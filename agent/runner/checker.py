@@ -7,8 +7,8 @@ from contextlib import suppress
 from agent.errors import AgentError
 from agent.events import ChecksRanBefore
 from agent.records import Check, Checkpoint, CheckResult
-from agent.runner.checks import judged, run_check, unusable
-from agent.runner.evidence import distinct
+from agent.runner.checks import judged, run_check
+from agent.runner.evidence import distinct, unusable
 from agent.runner.state import RunState
 from agent.runner.workbench import Workbench
 from agent.sandbox import Sandbox

@@ -8,6 +8,7 @@ from itertools import islice
 
 from agent.masking import Masker
 from agent.records import Check, CheckResult
+from agent.runner.evidence import unusable
 from agent.sandbox import CommandResult, Sandbox, observe_output
 from agent.sandbox.terminal import clean
 
@@ -18,7 +19,6 @@ MOST_FAILURES = 2000
 SLOW_SECONDS = 45
 KILLED_BY_SIGPIPE = 141
 BROKEN_PIPE = re.compile(r"Broken ?pipe|EPIPE", re.IGNORECASE)
-MISSING_TOOL = re.compile(r"No module named '?(pytest|mypy|ruff|flake8)\b")
 FAILURE = re.compile(
     r"^\s*(?:(?:FAILED|ERROR) [^\s(]\S*"  # pytest
     r"|(?:FAIL|ERROR): .+"  # unittest
@@ -89,13 +89,6 @@ def judged(result: CheckResult, before: CheckResult | None) -> CheckResult:
     alike = bool(result.failures) or (not before.failures and result.exit_code == before.exit_code)
     excused = result.check.of_repo and not result.passed and not before.passed and nothing_new and alike
     return result.model_copy(update={"failed_before": not before.passed, "excused": excused, "new_failures": new})
-
-
-def unusable(before: CheckResult | None) -> bool:
-    """A command that we guessed at, and that this sandbox cannot run, or not in time."""
-    if before is None or before.check.source != "detected":
-        return False
-    return before.timed_out or before.exit_code == 127 or bool(MISSING_TOOL.search(before.output))
 
 
 def describe_baseline(results: Iterable[CheckResult]) -> str:

@@ -5,7 +5,6 @@ import re
 
 from agent.events import OriginalTests
 from agent.records import Check, CheckResult, OldFailure
-from agent.runner.checks import unusable
 from agent.runner.state import RunState
 
 TEST_FILE = re.compile(
@@ -16,6 +15,7 @@ TEST_CONFIG = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|setup\.cfg|pyproject\.toml|package\.json"
     r"|(GNU)?[Mm]akefile|justfile|(jest|vitest|playwright|karma)\.conf(ig)?\.\w+|\.mocharc\.\w+)$"
 )
+MISSING_TOOL = re.compile(r"No module named '?(pytest|mypy|ruff|flake8)\b")
 CHECK_SCRIPT = re.compile(r"test|check|verify|repro", re.IGNORECASE)
 
 
@@ -92,6 +92,13 @@ def rests_on_new_files(state: RunState) -> bool:
     """Whether each check that fails on the old source may do so only for want of a file."""
     failures = old_failures(state).values()
     return bool(failures) and all(failure.new_files for failure in failures)
+
+
+def unusable(before: CheckResult | None) -> bool:
+    """A command that we guessed at, and that this sandbox cannot run, or not in time."""
+    if before is None or before.check.source != "detected":
+        return False
+    return before.timed_out or before.exit_code == 127 or bool(MISSING_TOOL.search(before.output))
 
 
 def could_not_run(state: RunState) -> list[str]:

@@ -4,8 +4,8 @@ import re
 
 from agent import events
 from agent.records import Check, CheckResult, FileChange, OldFailure
-from agent.runner.checks import judged, reason_for, unusable
-from agent.runner.evidence import TEST_CONFIG, final_checks, is_test, named_in
+from agent.runner.checks import judged, reason_for
+from agent.runner.evidence import TEST_CONFIG, final_checks, is_test, named_in, unusable
 from agent.runner.repo_checks import bears_on
 from agent.runner.run import Run
 

@@ -18,6 +18,8 @@ class ChildQuestion(Record):
 
 
 class WorkflowResult(RunResult):
+    script: str | None = None
+    """The path of the file that a resume reads again."""
     log: list[str] = []
     children: dict[str, int] = {}
     """How many of the latest pass's calls have each status."""
@@ -70,6 +72,7 @@ def workflow_result(state: WorkflowState, *, owned: bool = True) -> WorkflowResu
     }
     return WorkflowResult(
         **(dict(result) | changes),
+        script=state.script.path if state.script else None,
         log=state.log,
         children=Counter(call_status(call, children.get(call.id), at_work=at_work) for call in calls),
         replayed=sum(call.replayed for call in calls),

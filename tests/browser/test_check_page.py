@@ -18,7 +18,7 @@ async def test_a_check_acts_and_asserts_in_order(web):
 @pytest.mark.parametrize(
     ("steps", "cause"),
     [
-        (["--text", "Ghost"], "FAILED --text Ghost: the page does not show it"),
+        (["--text", "Empty", "--text", "Ghost"], "FAILED step 2 of 2, --text Ghost: the page does not show it"),
         (["--no-text", "Empty"], "the page shows it"),
         (["--visible", "i"], "no visible element"),
         (["--click", "Twin"], "2 elements match"),

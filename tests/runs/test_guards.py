@@ -216,10 +216,13 @@ async def test_a_bug_is_seen_in_the_browser_and_its_page_check_fails_on_the_old_
         finish(),
     ]
     served = serve(playing(plan(step("Mend.", check)), {"Mend.": work}), {"index.html": page})
-    result = await served.run()
+    done = served.start("--yes").wait()
+    result = api.status(done.json["run_id"])
 
+    assert "browser open url: index.html\n" in done.err and "browser click ref: e2\n" in done.err
+    assert all(option in served.requests[0].prompt for option in ("--press KEY", "--select LABEL OPTION"))
     assert result.verified and "Total: 11" in served.requests_for("Mend.")[-1].results[1]
-    why = "FAILED --text 'Total: 2': the page does not show it"
+    why = "FAILED step 2 of 2, --text 'Total: 2': the page does not show it"
     assert f"| `{check}` | a step | fails: `{why}` | passes |" in api.report(result.run_id)
     (screenshot,) = (agent_home / "runs" / result.run_id / "screenshots").iterdir()
     assert screenshot.read_bytes().startswith(b"\x89PNG")

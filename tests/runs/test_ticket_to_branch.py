@@ -9,7 +9,7 @@ import agent
 from agent import api
 from agent.sandbox import build_image, default_image, kept_sandboxes
 from tests.support.repos import fingerprint, git, write_files
-from tests.support.runs import conclude, file_steps, finish, news_of, plan, playing, shell, step, task_of, writes
+from tests.support.runs import cli, conclude, file_steps, finish, news_of, plan, playing, shell, step, task_of, writes
 from tests.support.wires import Call, Reply, call
 
 CALC = {
@@ -224,6 +224,7 @@ async def test_a_repo_check_that_the_sandbox_cannot_run_is_named_and_left_out(se
     assert "nothing ran what they cover: mypy ." in news_of(served.requests[-1])
     assert "+++ b/a.py" in news_of(served.requests[-1])
     assert "Could not run in this sandbox: `mypy .`" in api.report(result.run_id)
+    assert "Could not run in this sandbox: mypy ." in cli("log", result.run_id).out
 
 
 async def test_the_executor_can_have_the_planner_look_at_the_plan_at_once(serve):

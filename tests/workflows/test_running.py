@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from agent import api, events
+from agent.cli.outcome import brief_outcome
 from agent.errors import InputError
 from agent.sandbox import kept_sandboxes
 from tests.support.repos import git, make_repo, write_files
@@ -207,6 +208,7 @@ async def test_one_budget_and_a_slice_park_the_workflow_and_an_outage_does_too(s
 
     sliced = await run_script(served, "await pipeline('abcdef', lite)", max_agents=2, model_retries=0)
     assert (sliced.status, sliced.children, "--max-agents" in sliced.summary) == ("stopped", {"done": 2}, True)
+    assert f"edit {served.repo.parent / 'flow.py'}" in brief_outcome(sliced)
     spent, asked = await rerun(served, sliced, max_agents=9, max_turns=4)
     assert (spent.status, asked, "--max-turns" in spent.summary) == ("stopped", ["c", "d"], True)
     down.add("f")
@@ -253,6 +255,7 @@ async def test_the_command_asks_for_approval_warns_and_asks_again_only_for_a_cha
     await api.approve(run)
     done = cli("resume", run, "--json")
     assert (done.code, done.json["log"], done.json["children"]) == (0, ["hello"], {"done": 1})
+    assert f"After an edit of {path}, " in done.err
     assert "1 replayed, 0 new" in cli("resume", run, "--json").json["summary"]
     assert f"{run}-1  [done, replayed] one: hello" in cli("status", run).out
     assert "conclude done" in cli("log", f"{run}-1").out

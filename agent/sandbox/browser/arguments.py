@@ -12,7 +12,8 @@ BROWSER_DESCRIPTION = (
 )
 PAGE_CHECK_HINT = (
     "To check a web page: check-page /path --serve 'CMD that listens on $PORT' [--click LABEL|CSS]... "
-    "[--type LABEL TEXT] --text T [--no-text T] [--visible CSS] [--js EXPR] [--no-errors] [--timeout 5]"
+    "[--type LABEL TEXT] [--select LABEL OPTION] [--press KEY] "
+    "--text T [--no-text T] [--visible CSS] [--js EXPR] [--no-errors] [--timeout 5]"
 )
 
 Action = Literal[

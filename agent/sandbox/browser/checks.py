@@ -89,8 +89,8 @@ class PageCheck:
             await window.settle()
         if window.status != request.status if request.status else self._is_error_page():
             raise ActionFailed(f"the status is {window.status}")
-        for name, *values in request.steps:
-            self._doing = shlex.join([f"--{name}", values[0]])
+        for number, (name, *values) in enumerate(request.steps, 1):
+            self._doing = f"step {number} of {len(request.steps)}, {shlex.join([f'--{name}', values[0]])}"
             async with asyncio.timeout(request.timeout + SPARE_SECONDS):
                 await self._take(name, *values)
         if request.no_errors and (window.notes.lines(*PROBLEMS) or self._is_error_page()):
