@@ -96,7 +96,7 @@ async def _at_hand(run_id: str, progress: Callable[[str], None]) -> AsyncIterato
             ) from None
         accept_posted(log, state, at_work=False)
         bench = Workbench(log, state, progress)
-        run = Run(log, state, Surroundings(progress=progress), bench, Checker(log, state, bench))
+        run = Run(log, state, Surroundings(progress=progress), bench, Checker(log, state, bench, progress))
         try:
             await equip(run)
             yield run

@@ -2,6 +2,7 @@
 
 import asyncio
 import posixpath
+from collections.abc import Callable
 from contextlib import suppress
 
 from agent.errors import AgentError
@@ -14,10 +15,12 @@ from agent.runner.workbench import Workbench
 from agent.sandbox import Sandbox
 from agent.store import RunLog
 
+QUIET_SECONDS = 3
+
 
 class Checker:
-    def __init__(self, log: RunLog, state: RunState, bench: Workbench) -> None:
-        self._log, self._state, self._bench = log, state, bench
+    def __init__(self, log: RunLog, state: RunState, bench: Workbench, progress: Callable[[str], None]) -> None:
+        self._log, self._state, self._bench, self._progress = log, state, bench, progress
         self._learning: asyncio.Task[None] | None = None
 
     def learn_what_is_red(self, repo_checks: list[Check]) -> None:
@@ -32,6 +35,9 @@ class Checker:
 
     async def wait(self) -> None:
         if self._learning:
+            await asyncio.wait([self._learning], timeout=QUIET_SECONDS)
+            if not self._learning.done():
+                self._progress("Waiting for the checks that run before the work, to learn what is already red")
             await self._learning
 
     async def stop(self) -> None:
@@ -52,10 +58,14 @@ class Checker:
         await self._bench.lend(checkpoint)
         await _drop_bytecode(sandbox, checkpoint)
         results = await self._run(sandbox, checks)
-        if not await self._run_before([result.check for result in results if result.check.of_repo and result.blocks]):
-            await self._bench.lend(None)
-        await self._bench.enter(task)
-        return self._judged(results)
+        taken = await self._run_before([result.check for result in results if result.check.of_repo and result.blocks])
+        results = self._judged(results)
+        # After a pass the tree stays on loan, so that a crash before the step closes commits nothing of the checks'.
+        if any(result.blocks for result in results):
+            if not taken:
+                await self._bench.lend(None)
+            await self._bench.enter(task)
+        return results
 
     async def check_commit(self, checks: list[Check], commit: str, timeout: float | None = None) -> list[CheckResult]:
         """On the sources exactly as committed."""

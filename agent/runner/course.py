@@ -31,7 +31,7 @@ class Course:
 
     async def drive(self, log: RunLog, state: RunState, surroundings: Surroundings) -> RunResult:
         bench = (surroundings.bench or Workbench)(log, state, surroundings.progress)
-        run = Run(log, state, surroundings, bench, Checker(log, state, bench))
+        run = Run(log, state, surroundings, bench, Checker(log, state, bench, surroundings.progress))
         with log.store.transaction():
             log.store.set_result(state.id, None)
             log.record(events.Resumed())

@@ -1,5 +1,6 @@
 """After SIGKILL at any moment, a run goes on, and nothing is paid for twice."""
 
+import asyncio
 import os
 import random
 import signal
@@ -9,6 +10,7 @@ import time
 import pytest
 
 from agent import api, events
+from agent.runner.keepsakes import Keepsakes
 from agent.store import open_store
 from tests.support.repos import git
 from tests.support.runs import (
@@ -54,7 +56,6 @@ async def test_runs_killed_at_random_points_end_in_the_tree_of_an_unbroken_run(s
     began = time.monotonic()
     unbroken = await served.run(review_every=2)
     span, turns = time.monotonic() - began, len(served.requests)
-    tree = git(served.repo, "rev-parse", f"{unbroken.branch}^{{tree}}")
     kills = 0
     while kills < KILLS:
         run_id = (await served.run(review_every=2, plan_only=True)).run_id
@@ -75,9 +76,22 @@ async def test_runs_killed_at_random_points_end_in_the_tree_of_an_unbroken_run(s
         assert code == 0, process.err
         assert process.json["verified"]
         assert process.json["branch"] == f"agent/{run_id}"
-        assert git(served.repo, "rev-parse", f"agent/{run_id}^{{tree}}") == tree
+        assert git(served.repo, "diff", unbroken.branch, f"agent/{run_id}") == ""
         interrupted = sum("interrupted:" in event.text for event in recorded(run_id, events.ToolAnswered))
         assert disk_lost or api.state_of(run_id).turns == turns + interrupted
+
+
+async def test_a_crash_after_passing_checks_commits_nothing_that_they_left(serve, monkeypatch):
+    served = serve(playing(plan(step("Write", "touch litter")), {"Write": [shell("touch work"), finish()]}))
+
+    async def crash(*_):
+        raise asyncio.CancelledError
+
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(Keepsakes, "keep_transcript", crash)
+        await served.run()
+
+    assert served.files(await api.resume(only_run())) == ["README.md", "work"]
 
 
 async def kill_during(served, marker):
