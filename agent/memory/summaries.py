@@ -1,5 +1,6 @@
 """The summaries layer: a paragraph for each closed step, kept within a share of the prompt."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from agent.llm import clip_tokens, count_tokens
@@ -26,6 +27,10 @@ def outgrown(memory: Memory, share: int) -> bool:
     """Whether it is time for the planner to compress them, before any must be left out."""
     tokens = sum(_paragraph(summary, LONGEST_PARAGRAPH)[1] for summary in memory.summaries)
     return count_tokens(memory.digest) + tokens > share * 3 // 5
+
+
+def just_outgrown(memory: Memory, share: int) -> bool:
+    return outgrown(memory, share) and not outgrown(replace(memory, summaries=memory.summaries[:-1]), share)
 
 
 def newest_within(texts: list[str], limit: int) -> list[str]:

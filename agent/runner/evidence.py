@@ -9,7 +9,7 @@ from agent.runner.state import RunState
 
 TEST_FILE = re.compile(
     r"(^|/)(tests?|__tests__|specs?|testdata|e2e|__snapshots__)/"
-    r"|(^|/)(tests?|test[_-][^/]*|[^/]*[._-](tests?|spec)|[^/]*[a-z]Tests?)\.\w+$"
+    r"|(^|/)(tests?|test[_-][^/]*|[^/]*[._-](tests?|spec|test-d|cy)|[^/]*[a-z]Tests?)\.\w+$"
 )
 TEST_CONFIG = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|setup\.cfg|pyproject\.toml|package\.json"

@@ -17,7 +17,7 @@ async def stages(run: Run) -> None:
     await start(run)
     await take_in_handiwork(run)
     while not state.conclusion:
-        if review_due(state):
+        if review_due(run):
             await review(run)  # the first review makes the plan, and the last checks the tree to be delivered
         elif not state.approved:
             await approve(run)

@@ -5,6 +5,8 @@ import re
 from agent import events
 from agent.decisions import AskUser
 from agent.errors import InputError
+from agent.memory.layers import Shares
+from agent.memory.summaries import just_outgrown
 from agent.plan import MOST_STEPS, START, Plan
 from agent.planner import (
     Conclusion,
@@ -16,7 +18,7 @@ from agent.planner import (
     planner_opening,
     planner_tools,
 )
-from agent.runner.dialogue import Dialogue
+from agent.runner.dialogue import Dialogue, budget_for
 from agent.runner.evidence import blockers, original_tests, proves_nothing, rests_on_new_files
 from agent.runner.figures import name_changes
 from agent.runner.people import answer_for_model, ask
@@ -34,7 +36,8 @@ STUCK = "The planner keeps revising without closing a step. How should it go on?
 ALL_DONE = "These steps are done. `conclude`, or give the new work a goal of its own."
 
 
-def review_due(state: RunState) -> bool:
+def review_due(run: Run) -> bool:
+    state = run.state
     if state.started.lite or state.attempt:
         return False
     return (
@@ -43,7 +46,13 @@ def review_due(state: RunState) -> bool:
         or state.failed_step is not None
         or state.reviewed_messages < len(state.messages)
         or state.steps_since_review >= state.settings.review_every
+        or (state.steps_since_review > 0 and _summaries_need_compressing(run))
     )
+
+
+def _summaries_need_compressing(run: Run) -> bool:
+    """Left to the next routine review, long ones would be dropped before the planner had read them."""
+    return just_outgrown(run.state.memory, Shares(budget_for(run, "planner", run.models.planner)).summaries)
 
 
 async def review(run: Run) -> None:

@@ -4,6 +4,7 @@ import pytest
 
 from agent import api, events
 from agent.executor.repetition import FAIL_AT, WARN_AT
+from agent.runner import checker
 from tests.support.runs import cli, conclude, file_steps, finish, news_of, plan, playing, recorded, shell, step, writes
 from tests.support.wires import call
 
@@ -92,6 +93,24 @@ async def test_tampering_with_the_tests_heads_the_report_and_fails_strict(serve,
     assert changed in head
     assert "With the originals put back" in news_of(served.planner_requests[-1])
     assert len(served.planner_requests) == 2
+
+
+@pytest.mark.parametrize("path", ["typings/index.test-d.ts", "cart.cy.js"])
+async def test_a_weakened_test_of_another_tool_is_reported_too(serve, path):
+    served = serve(
+        playing(plan(step("Fix", f"sh {path}")), {"Fix": [shell(f"echo > {path}"), finish()]}), {path: "false"}
+    )
+
+    assert (await served.run()).original_tests == "failed"
+
+
+async def test_the_user_is_told_when_a_step_waits_for_a_slow_suite(serve, monkeypatch):
+    monkeypatch.setattr(checker, "QUIET_SECONDS", 0)
+    served, lines = serve(playing(plan(step("Look")), {"Look": finish()})), []
+
+    await served.run(checks=["sleep 1"], attendant=api.Attendant(progress=lines.append))
+
+    assert any("checks that run before the work" in line for line in lines)
 
 
 async def test_adding_a_test_to_an_existing_file_passes_with_the_original_put_back(serve):

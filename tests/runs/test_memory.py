@@ -46,11 +46,12 @@ async def test_the_planner_is_asked_to_compress_the_summaries_and_its_digest_rep
     digest = lambda r: call("proceed", digest="The gist." if "Pass `digest`" in news_of(r) else None)  # noqa: E731
     served = serve(playing(plan(*steps), {"Job": finish("Wordy detail. " * 130)}, routine=digest))
 
-    await served.run()
+    await served.run(review_every=50)
 
-    assert "Wordy detail." in served.requests_for("Job 5.")[0].prompt
-    assert "The gist." in served.requests_for("Job 6.")[0].prompt
-    assert "Wordy detail." not in served.requests_for("Job 6.")[0].prompt
+    assert "Wordy detail." in served.requests_for("Job 4.")[0].prompt
+    assert "The gist." in served.requests_for("Job 5.")[0].prompt
+    assert "Wordy detail." not in served.requests_for("Job 5.")[0].prompt
+    assert not [request for request in served.requests if "left out" in request.prompt]
 
 
 async def test_a_revision_can_keep_the_steps_that_the_planner_was_not_shown(serve):
