@@ -110,7 +110,7 @@ def browsing(turns: int) -> Job:
         module = importlib.import_module(DOCUMENTED[number % len(DOCUMENTED)])
         name, url = module.__name__, f"{site}/page-{number}.html"
         path, last = f"site/page-{number}.html", max(getattr(module, "__all__", [name]))
-        files[path] = pydoc.html.page(name, pydoc.html.docmodule(module))
+        files[path] = pydoc.html.page(name, pydoc.html.docmodule(module)).replace("\0", "")  # or curl balks
         played.append(Turn("open", path, f"curl -s {url}", name, browser={"action": "open", "url": url}))
         search = f"curl -s {url} | grep {last}"
         played.append(Turn("find", path, search, last, browser={"action": "find", "text": last}))
