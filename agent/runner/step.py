@@ -1,5 +1,6 @@
 """Stages 4 and 5: the executor does one step, the harness checks it, and it closes or fails."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -174,7 +175,9 @@ async def _check_and_close(run: Run, step: Step, decision: FinishStep | Conclude
     """Closes or fails the step, or else returns why the executor must go on."""
     attempt = run.state.attempt
     assert attempt
-    checkpoint = await _checkpoint(run, step, decision.summary)
+    checkpoint, transcript = await asyncio.gather(
+        _checkpoint(run, step, decision.summary), run.bench.keepsakes.keep_transcript(step.id)
+    )
     added = [result.command for result in attempt.results if result.check.source == "executor"]
     added += decision.checks if isinstance(decision, FinishStep) else []
     changed = [change.path for change in checkpoint.changes]
@@ -186,7 +189,7 @@ async def _check_and_close(run: Run, step: Step, decision: FinishStep | Conclude
     if results or checkpoint.leaks:
         run.log.record(events.StepChecked(step=step.id, results=results, leaks=checkpoint.leaks))
     if not checkpoint.leaks and not any(result.blocks for result in results):
-        await _close(run, step, decision, checkpoint)
+        _close(run, step, decision, checkpoint, transcript)
         return None
     problem = f"A secret's value is in {', '.join(checkpoint.leaks)}." if checkpoint.leaks else "Checks failed."
     if len(attempt.refused_turns) >= TRIES:
@@ -202,8 +205,7 @@ async def _checkpoint(run: Run, step: Step, summary: str) -> Checkpoint:
     return await run.bench.checkpoint(run.state.step_task, run.log.mask(f"{title_of(step.goal)}\n\n{summary}"))
 
 
-async def _close(run: Run, step: Step, decision: FinishStep | Conclude, checkpoint: Checkpoint) -> None:
-    transcript = await run.bench.keepsakes.keep_transcript(step.id)
+def _close(run: Run, step: Step, decision: FinishStep | Conclude, checkpoint: Checkpoint, transcript: str) -> None:
     output, replan = (decision.output, False) if isinstance(decision, Conclude) else (None, decision.replan)
     run.log.record(
         events.StepClosed(

@@ -10,7 +10,6 @@ import time
 import pytest
 
 from agent import api, events
-from agent.runner.keepsakes import Keepsakes
 from agent.store import open_store
 from tests.support.repos import git
 from tests.support.runs import (
@@ -84,11 +83,11 @@ async def test_runs_killed_at_random_points_end_in_the_tree_of_an_unbroken_run(s
 async def test_a_crash_after_passing_checks_commits_nothing_that_they_left(serve, monkeypatch):
     served = serve(playing(plan(step("Write", "touch litter")), {"Write": [shell("touch work"), finish()]}))
 
-    async def crash(*_):
+    def crash(*_):
         raise asyncio.CancelledError
 
     with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
-        patch.setattr(Keepsakes, "keep_transcript", crash)
+        patch.setattr("agent.runner.step._close", crash)
         await served.run()
 
     assert served.files(await api.resume(only_run())) == ["README.md", "work"]

@@ -76,12 +76,15 @@ class Commands:
                 return {"exit_code": 1}
 
         await self._limits.make_room()
-        began, memory_kills = time.monotonic(), self._limits.memory_kills()
+        began = time.monotonic()
         given = {**os.environ, **command.variables, **command.env}
         bash = self._pool.take(given, state.folder)
         child = bash.process
         try:
             await bash.begin(state.script(command.variables, command.env), command.text, log.write)
+            # These two are done while bash starts the command, so nobody waits for them.
+            log.open()
+            memory_kills = self._limits.memory_kills()
             if command.background:
                 self._watch_job(bash, log)
                 return {"job": log.path.stem, "pid": child.pid, "notes": self._limits.take_notes()}

@@ -84,8 +84,6 @@ class Disk:
 
     def new_log(self) -> Path:
         self._last_log += 1
-        with suppress(OSError):
-            self.logs.mkdir(parents=True, exist_ok=True)
         return self.logs / f"{self._last_log}.log"
 
     def socket_path(self, name: str) -> str:

@@ -24,8 +24,12 @@ class Log:
         self.size = 0
         self._start = bytearray()  # serves short output with no read, and on a full disk
         self._file: BinaryIO | None = None
+
+    def open(self) -> None:
         with suppress(OSError):
-            self._file = open(path, "ab", buffering=0)  # noqa: SIM115
+            if not self._file:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self._file = open(self.path, "ab", buffering=0)  # noqa: SIM115
 
     def __del__(self) -> None:
         # Whatever the command left running may write here long after it has ended.
@@ -33,6 +37,8 @@ class Log:
             self._file.close()
 
     def write(self, data: bytes) -> None:
+        if data and not self.size:
+            self.open()
         self.size += len(data)
         self._start += data[: 2 * EDGE - len(self._start)]
         with suppress(OSError):
