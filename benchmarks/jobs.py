@@ -88,10 +88,9 @@ TEXTS = {path: path.read_text(encoding="utf-8") for path in sorted(Path("src").g
 
 
 class Audit(unittest.TestCase):
-    def test_audited_modules_compile(self):
-        for path, text in TEXTS.items():
-            if "# audited" in text:
-                compile(text, path, "exec")
+    def test_only_functions_are_audited(self):
+        for text in TEXTS.values():
+            self.assertEqual(text.count("# audited"), text.count("):  # audited"))
 
     def test_count(self):
         print(f"audited_{sum(text.count('# audited') for text in TEXTS.values())}_functions")

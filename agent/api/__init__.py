@@ -1,12 +1,12 @@
 """Every operation that a user has. The command line and the page add no rules of their own."""
 
-from agent.api.running import Attendant, resume, run, tell
-from agent.api.steering import approve, rewind, set_plan, stop
-from agent.api.viewing import apply, diff, follow, list_runs, report, state_of, status
-from agent.api.workflows import calls_of, new_workflow, run_workflow, save_workflow
-from agent.errors import AgentError, InputError
-from agent.runner.result import RunResult
-from agent.workflow.result import WorkflowResult
+lazy from agent.api.running import Attendant, resume, run, tell
+lazy from agent.api.steering import approve, rewind, set_plan, stop
+lazy from agent.api.viewing import apply, diff, follow, list_runs, report, state_of, status
+lazy from agent.api.workflows import calls_of, new_workflow, run_workflow, save_workflow
+lazy from agent.errors import AgentError, InputError
+lazy from agent.runner.result import RunResult
+lazy from agent.workflow.result import WorkflowResult
 
 __all__ = [
     "AgentError",
