@@ -20,6 +20,7 @@ from agent.workflow.link import ScriptLink
 from agent.workflow.state import Call, WorkflowState
 
 LONGEST_LOG_LINE = 20_000
+MOST_OFFERED = 64
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Coordinator:
         self._undecided: dict[int, Asked] = {}
         self._working: dict[int, asyncio.Task[None]] = {}
         self._due: list[tuple[int, int, Call]] = []
+        self._offered: list[tuple[int, int, Call]] = []
         self._held_back: Parked | None = None
         self._last_shared: list[str] = []
         self._idle_after: int | None = None
@@ -87,7 +89,10 @@ class Coordinator:
         record, branches = self._run.log.record, self.children.branches
         async for message in self._link.messages():
             match message:
-                case {"idle": int(received)}:
+                case {"idle": int(received), "declined": list(numbers)}:
+                    for due in [due for due in self._offered if due[1] in numbers]:
+                        self._offered.remove(due)
+                        heapq.heappush(self._due, due)
                     self._idle_after = received
                     self._changed.set()
                 case {"call": int(number), "request": dict(arguments)}:
@@ -203,10 +208,16 @@ class Coordinator:
         assert call.ended
         if call.replayed:
             await self.children.bring_back(call, call.ended.traces)
-        if call.status == "done":
-            await self._link.reply(number, value=call.ended.value)
-        else:
-            await self._link.reply(number, error=f"{call.name} ({call.id}) failed: {call.ended.error}", refused=False)
+        offers = [{"call": later, **_answer(recorded)} for _, later, recorded in self._offer_more()]
+        await self._link.reply(number, **_answer(call), offers=offers)
+
+    def _offer_more(self) -> list[tuple[int, int, Call]]:
+        """The next results, which spares a replay a round trip for each. The more were taken, the more are offered."""
+        most = 0 if self._undecided else min(2 * len(self._offered) + 1, MOST_OFFERED)
+        self._offered = []
+        while self._due and len(self._offered) < most and _is_only_a_result(self._due[0][2]):
+            self._offered.append(heapq.heappop(self._due))
+        return self._offered
 
     def _park_if_all_wait(self) -> None:
         unanswered = self.children.questions.unanswered
@@ -216,3 +227,14 @@ class Coordinator:
             raise Parked("waiting", next(iter(unanswered.values())))
         if self._held_back:
             raise self._held_back
+
+
+def _is_only_a_result(call: Call) -> bool:
+    return bool(call.replayed and call.ended and not call.ended.traces.branches and not call.ended.traces.files)
+
+
+def _answer(call: Call) -> dict[str, Any]:
+    assert call.ended
+    if call.status == "done":
+        return {"value": call.ended.value}
+    return {"error": f"{call.name} ({call.id}) failed: {call.ended.error}", "refused": False}

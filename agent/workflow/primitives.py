@@ -96,7 +96,8 @@ async def _settled(value: Any) -> Any:
 class _Host:
     """The host hands out one result at a time, and the next only once it has heard that the script is idle again.
 
-    That makes the order in which a script sees its results the same in a replay as it was at first.
+    That makes the order in which a script sees its results the same in a replay as it was at first. With a
+    result the host may offer the next ones. They are taken one at a time too, until the script makes or cancels a call.
     """
 
     current: _Host | None = None
@@ -109,6 +110,8 @@ class _Host:
         self._watched: set[asyncio.AbstractEventLoop] = set()
         self._latest: asyncio.AbstractEventLoop
         self._received = 0
+        self._offers: list[dict[str, Any]] = []
+        self._has_news = False
         self.start: dict[str, Any] = json.loads(self._incoming.readline())
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -121,11 +124,13 @@ class _Host:
     async def ask(self, request: dict[str, Any]) -> Any:
         number, loop = next(self._numbers), asyncio.get_running_loop()
         self._waiting[number], self._latest = loop.create_future(), loop
+        self._has_news = True
         self.send(call=number, request=request)
         self._report_when_idle(loop)
         try:
             return await self._waiting[number]
         except asyncio.CancelledError:
+            self._has_news = True
             self.send(cancel=number)
             self._report_when_idle(loop)
             raise
@@ -137,14 +142,21 @@ class _Host:
             # Nobody waits for a call whose loop has closed, but the host waits to hear from the loop after it.
             loop = self._latest if future.get_loop().is_closed() else future.get_loop()
             try:
-                loop.call_soon_threadsafe(self._deliver, future, message)
+                loop.call_soon_threadsafe(self._receive, message)
             except RuntimeError:  # No loop runs now.
-                self._received += 1
+                self._note(message)
         os._exit(1)
 
-    def _deliver(self, future: asyncio.Future[Any], message: dict[str, Any]) -> None:
+    def _note(self, message: dict[str, Any]) -> None:
         self._received += 1
-        del self._waiting[message["call"]]
+        self._offers += message.get("offers", [])
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        self._note(message)
+        self._deliver(message)
+
+    def _deliver(self, message: dict[str, Any]) -> None:
+        future = self._waiting.pop(message["call"])
         with suppress(asyncio.InvalidStateError):
             if "value" in message:
                 future.set_result(message["value"])
@@ -156,9 +168,13 @@ class _Host:
         def look(spins: int) -> None:
             if getattr(loop, "_ready", True) and spins < MOST_SPINS:
                 loop.call_soon(look, spins + 1)
+                return
+            self._watched.discard(loop)
+            if self._offers and not self._has_news and self._waiting[self._offers[0]["call"]].get_loop() is loop:
+                self._deliver(self._offers.pop(0))
             else:
-                self._watched.discard(loop)
-                self.send(idle=self._received)
+                declined, self._offers, self._has_news = self._offers, [], False
+                self.send(idle=self._received, declined=[offer["call"] for offer in declined])
 
         if loop not in self._watched:
             self._watched.add(loop)

@@ -115,6 +115,27 @@ async def test_results_come_back_in_the_order_in_which_they_first_finished(serve
     assert (second.log, asked) == (first.log, [])
 
 
+async def test_a_long_replay_keeps_that_order_when_only_some_results_lead_to_calls(serve):
+    served = serve(obedient)
+    body = """
+        async def one(number):
+            log((await lite(f"item {number}"))["summary"])
+            if number % 13 == 5:
+                log((await lite(f"after {number}"))["summary"])
+        limit = asyncio.Semaphore(40)
+        async def limited(number):
+            async with limit:
+                await one(number)
+        await pipeline(range(50), limited)
+    """
+
+    first = await run_script(served, body)
+    second, asked = await rerun(served, first)
+
+    assert len(set(first.log)) == 54
+    assert (second.log, asked) == (first.log, [])
+
+
 async def test_an_edit_upstream_redoes_what_built_on_it_and_its_push_does_not_collide(serve):
     served = serve(obedient)
     body = """
