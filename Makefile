@@ -9,7 +9,7 @@ demo: .venv/.installed
 
 test: .venv/.installed
 	scripts/engine.sh
-	for script in scripts/setup.d/*.sh; do $$script || exit; done
+	$(BIN)/python scripts/images.py & for script in scripts/setup.d/*.sh; do $$script || exit; done; wait $$!
 	$(BIN)/pytest -q -n 3 --dist loadgroup --durations 10
 
 lint: .venv/.installed

@@ -13,6 +13,7 @@ from tests.support.repos import git, make_repo
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 OLDEST_SUPPORTED = tuple(map(int, PROJECT["requires-python"].removeprefix(">=").split(".")))
+PYTHONS = pythons(OLDEST_SUPPORTED)
 
 pytestmark = pytest.mark.xdist_group("install")
 
@@ -34,10 +35,11 @@ def sources(tmp_path_factory):
     return {"wheel": next(folder.glob("*.whl")), "git": f"git+{clone.as_uri()}"}
 
 
-@pytest.fixture(scope="module", params=[min, max], ids=["oldest", "newest"])
+@pytest.fixture(scope="module", params=sorted({min(PYTHONS), max(PYTHONS)}), ids=str)
 def environment(request, tmp_path_factory):
-    found, folder = pythons(OLDEST_SUPPORTED), tmp_path_factory.mktemp("venv")
-    uv("venv", "--python", found[request.param(found)], folder, cwd=folder.parent)
+    """The oldest and the newest Python that this machine has and we support."""
+    folder = tmp_path_factory.mktemp("venv")
+    uv("venv", "--python", PYTHONS[request.param], folder, cwd=folder.parent)
     yield folder
     shutil.rmtree(folder)
 
