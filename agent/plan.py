@@ -1,5 +1,8 @@
 """The plan: JSON that a person can read, edit and resume from."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints, ValidationError
@@ -60,11 +63,19 @@ class Plan(Record):
         return [*step.checks for step in self.steps] + self.checks
 
     def step(self, step_id: str) -> Step | None:
-        return next((step for step in self.steps if step.id == step_id), None)
+        return next((self.steps[place] for place in self._places_of(step_id)), None)
 
     def with_step(self, step_id: str, **changes: object) -> Plan:
-        steps = [step.model_copy(update=changes) if step.id == step_id else step for step in self.steps]
+        steps = self.steps.copy()
+        if (place := next(self._places_of(step_id), None)) is not None:
+            steps[place] = steps[place].model_copy(update=changes)
         return self.model_copy(update={"steps": steps})
+
+    def _places_of(self, step_id: str) -> Iterator[int]:
+        """The first unfinished step is nearly always the one, and a long run asks thousands of times."""
+        start = bisect_left(self.steps, True, key=lambda step: step.status != "done")
+        places = chain(range(start, len(self.steps)), range(start))
+        return (place for place in places if self.steps[place].id == step_id)
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2, exclude_none=True)
