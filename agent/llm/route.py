@@ -67,6 +67,8 @@ class Route:
             return []
         if self.provider == "anthropic" and os.environ.get("ANTHROPIC_AUTH_TOKEN"):
             return []
+        if self.provider == "litellm_proxy":  # which litellm's own check does not know
+            return [] if os.environ.get("LITELLM_PROXY_API_KEY") else ["LITELLM_PROXY_API_KEY"]
         found = litellm().validate_environment(f"{self.provider}/{self.model}")
         missing = [name for name in found["missing_keys"] if not name.endswith("_BASE")]
         return [] if found["keys_in_environment"] else sorted(missing)

@@ -110,7 +110,7 @@ class ServedModel(Model):
 
         async def attempt() -> Completion:
             async with one_ahead((route.target, opened.system)) if warms_cache else nullcontext(lambda: None) as start:
-                return await complete(arguments, self.settings.model_timeout, start)
+                return await complete(arguments, self.route, self.settings.model_timeout, start)
 
         def notify(failure: Failure, wait: float) -> None:
             request.record(ModelRetried(model=self.name, reason=str(failure), wait=wait))

@@ -9,9 +9,11 @@ from typing import Any
 lazy from litellm.llms.custom_httpx.http_handler import get_async_httpx_client
 
 from agent.llm.failures import Failure, FinalRefusal, Kind, ProviderError, classified
+from agent.llm.gateways import thinking_sent_back
 from agent.llm.library import close_connections_with_loop, litellm
 from agent.llm.reasoning import Block
 from agent.llm.replies import Message
+from agent.llm.route import Route
 from agent.llm.shortcuts import shortcuts
 
 REJECTED_SIGNATURE = re.compile(rb"thought signature|encrypted[_ ]content", re.IGNORECASE)
@@ -25,12 +27,12 @@ class Completion:
     """litellm's own, for usage and cost."""
 
 
-async def complete(arguments: dict[str, Any], seconds: float, started: Callable[[], None]) -> Completion:
+async def complete(arguments: dict[str, Any], route: Route, seconds: float, started: Callable[[], None]) -> Completion:
     """`seconds` bounds the whole of an unstreamed reply, and each silence in a streamed one."""
     await close_connections_with_loop()
-    library, provider = litellm(), arguments["model"].partition("/")[0]
+    library = litellm()
     if arguments["model"].startswith(("anthropic/", "gemini/", "openai/responses/")):
-        arguments = arguments | {"client": http_client(provider)}
+        arguments = arguments | {"client": http_client(route.provider)}
 
     def heard() -> None:
         started()
@@ -38,7 +40,7 @@ async def complete(arguments: dict[str, Any], seconds: float, started: Callable[
 
     try:
         async with asyncio.timeout(seconds) as deadline:
-            with shortcuts(provider):
+            with shortcuts(route.provider), thinking_sent_back(route.own_server):
                 response = await library.acompletion(**arguments, timeout=seconds, max_retries=0)
                 return await gathered(response, heard) if arguments.get("stream") else completion_of(response)
     except TimeoutError:

@@ -71,9 +71,12 @@ async def test_shapes_on_a_wire_with_room_for_one(serve, model, text, held, sent
     assert "provider_specific_fields" not in message
 
 
-async def test_claude_behind_a_gateway_keeps_each_block(serve):
+@pytest.mark.parametrize("provider", ["openai", "litellm_proxy"])
+async def test_claude_behind_a_gateway_keeps_each_block(serve, provider):
     blocks = [thinking("A", "sigA"), thinking("B", "sigB")]
-    message = await sent_back(serve, "openai/claude-sonnet-5-5", {"reasoning_content": "AB", "thinking_blocks": blocks})
+    message = await sent_back(
+        serve, f"{provider}/claude-sonnet-5-5", {"reasoning_content": "AB", "thinking_blocks": blocks}
+    )
     assert message["thinking_blocks"] == blocks
 
 
