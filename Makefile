@@ -10,6 +10,7 @@ demo: .venv/.installed
 test: .venv/.installed
 	scripts/engine.sh
 	$(BIN)/python scripts/images.py & for script in scripts/setup.d/*.sh; do $$script || exit; done; wait $$!
+	$(BIN)/python -m compileall -q agent
 	$(BIN)/pytest -q -n 3 --dist loadgroup --durations 10
 
 lint: .venv/.installed

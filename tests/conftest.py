@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from contextlib import ExitStack
@@ -17,6 +18,16 @@ for name in [name for name in os.environ if name.endswith(("_API_KEY", "_API_BAS
 # A suite that runs in the background or under nohup ignores these, and so would each program that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+gc.set_threshold(50_000)  # as the command does
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each worker that uses the shared browser would start one of its own."""
+    for item in items:
+        if "web" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("browser"))
 
 
 @pytest.fixture(autouse=True)

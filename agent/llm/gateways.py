@@ -1,6 +1,6 @@
 """Has litellm send a gateway's signed thinking back to it.
 
-litellm does so only for `openai/` names, and for the others drops it without a word. It has no switch for that.
+litellm does so only for `openai/` names, and for most others drops it without a word. It has no switch for that.
 """
 
 import sys

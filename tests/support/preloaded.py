@@ -1,15 +1,16 @@
 """What the process that tests fork their commands from imports once."""
 
-import docker
-import jinja2
+import importlib
 
-import agent.cli.session
-import agent.runner.loop
-import tests.support.runs
 from agent.llm import count_tokens
 from agent.llm.library import litellm
 
+MODULES = (
+    *("docker", "jinja2", "jsonschema", "rich.console", "tests.support.runs"),
+    *("agent.cli.session", "agent.api.steering", "agent.api.workflows", "agent.runner.loop", "agent.workflow.loop"),
+)
+
+for name in MODULES:
+    importlib.import_module(name)
 litellm()
 count_tokens("warm")
-
-__all__ = ["agent", "docker", "jinja2", "tests"]
