@@ -67,7 +67,7 @@ OPENHANDS = Peer(
 )
 DEEPAGENTS = Peer(
     "deepagents",
-    ("deepagents==0.7.59", "langchain-openai", "langgraph-checkpoint-sqlite"),
+    ("deepagents==0.7.61", "langchain-openai", "langgraph-checkpoint-sqlite"),
     "deep_agents.py",
     players.DeepAgents,
 )
