@@ -4,24 +4,17 @@ litellm does so only for `openai/` names, and for most others drops it without a
 """
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from functools import cache
 from typing import Any
 
 _to_gateway = ContextVar("to_gateway", default=False)
 
 
-@contextmanager
-def thinking_sent_back(to_gateway: bool) -> Iterator[None]:
-    """For one call."""
+def thinking_sent_back(to_gateway: bool) -> Token[bool]:
+    """For one call, in a `with`."""
     _install()
-    token = _to_gateway.set(to_gateway)
-    try:
-        yield
-    finally:
-        _to_gateway.reset(token)
+    return _to_gateway.set(to_gateway)
 
 
 @cache

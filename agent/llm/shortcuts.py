@@ -22,12 +22,8 @@ def shortcuts(provider: str) -> Iterator[None]:
     """For one call. Logging it would also leave tasks behind."""
     _install()
     unlogged = getattr(sys.modules.get("litellm._internal_context"), "internal_sub_call", nullcontext)
-    token = _provider.set(provider)
-    try:
-        with unlogged():
-            yield
-    finally:
-        _provider.reset(token)
+    with _provider.set(provider), unlogged():
+        yield
 
 
 @cache
