@@ -1,6 +1,7 @@
 """Events as lines of text, for the live view and for `agent log`."""
 
 from collections.abc import Iterator
+from difflib import unified_diff
 from typing import NamedTuple
 
 from agent import events as e
@@ -51,9 +52,15 @@ def proposal(state: RunState) -> str:
     """What waits for approval."""
     if isinstance(state, WorkflowState) and state.script:
         shown = [f"Script: {state.script.path}\n", state.script.source, *state.script.warnings]
+        shown += _changes(state.source_last_run, state.script.source)
     else:
         shown = ["Plan", plan_text(state.plan)]
     return "\n".join(["", *shown, *terms(state)])
+
+
+def _changes(before: str, now: str) -> list[str]:
+    lines = list(unified_diff(before.splitlines(), now.splitlines(), n=0, lineterm=""))[2:] if before else []
+    return ["Changed since it last ran:", *lines] if lines else []
 
 
 def _turn(event: e.ConversationEvent, in_full: bool) -> Iterator[Line]:

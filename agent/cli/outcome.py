@@ -15,8 +15,9 @@ def status_words(result: RunResult) -> str:
 
 def brief_outcome(result: RunResult) -> str:
     spent = f" So far: {figures.spending(result.usage)}." if result.status == "stopped" else ""
+    left_out = f" Could not run: {'; '.join(result.could_not_run)}." * bool(result.verified and result.could_not_run)
     return (
-        f"Run {result.run_id}: {status_words(result)}.{spent} {result.summary}".rstrip()
+        f"Run {result.run_id}: {status_words(result)}.{spent}{left_out} {result.summary}".rstrip()
         + f"\n{next_steps(result)}".rstrip()
     )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from agent.events import OriginalTests, Status
 from agent.records import Record, Usage
-from agent.runner.evidence import is_verified, original_tests
+from agent.runner.evidence import could_not_run, is_verified, original_tests
 from agent.runner.state import RunState
 from agent.runner.ticket import title_of
 
@@ -28,6 +28,8 @@ class RunResult(Record):
     repo: str = ""
     created: float = 0
     strict: bool = False
+    could_not_run: list[str] = []
+    """The checks that the sandbox lacked the tools for."""
 
     @property
     def exit_code(self) -> int:
@@ -53,6 +55,7 @@ def result_of(state: RunState, *, owned: bool = True) -> RunResult:
         status=status,
         verified=conclusion is not None and is_verified(state),
         original_tests=original_tests(state),
+        could_not_run=could_not_run(state),
         branch=state.delivered.branch if state.delivered else None,
         summary=conclusion.summary if conclusion else reason,
         output=conclusion.output if conclusion else None,

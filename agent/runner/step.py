@@ -21,7 +21,7 @@ from agent.runner.figures import name_changes
 from agent.runner.people import answer_for_model
 from agent.runner.repo_checks import bears_on
 from agent.runner.run import Run
-from agent.runner.ticket import title_of
+from agent.runner.ticket import commit_message
 
 TRIES = 3
 MOST_HAND_OVERS = 25
@@ -202,7 +202,7 @@ async def _check_and_close(run: Run, step: Step, decision: FinishStep | Conclude
 async def _checkpoint(run: Run, step: Step, summary: str) -> Checkpoint:
     if run.state.started.lite and not _touched_sandbox(run):
         return Checkpoint(commit=run.state.head)
-    return await run.bench.checkpoint(run.state.step_task, run.log.mask(f"{title_of(step.goal)}\n\n{summary}"))
+    return await run.bench.checkpoint(run.state.step_task, run.log.mask(commit_message(step.goal, summary)))
 
 
 def _close(run: Run, step: Step, decision: FinishStep | Conclude, checkpoint: Checkpoint, transcript: str) -> None:

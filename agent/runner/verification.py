@@ -5,7 +5,7 @@ import re
 from agent import events
 from agent.records import Check, CheckResult, FileChange, OldFailure
 from agent.runner.checks import judged, reason_for
-from agent.runner.evidence import TEST_CONFIG, final_checks, is_test, named_in, unusable
+from agent.runner.evidence import TEST_CONFIG, could_not_run, final_checks, is_test, named_in
 from agent.runner.repo_checks import bears_on
 from agent.runner.run import Run
 
@@ -45,7 +45,7 @@ async def verify(run: Run) -> bool:
                 for old in on_old_source
                 if not old.passed
             },
-            left_out=[command for command, before in state.before.items() if unusable(before)],
+            left_out=could_not_run(state),
             patch=await _small_patch(run, changes),
             changed_tests=changed_tests,
             original_tests="not_run" if failures is None else "failed" if failures else "passed",

@@ -44,6 +44,7 @@ class Call:
 class WorkflowState(RunState):
     def __init__(self, run_id: str, events: Iterable[Event]) -> None:
         self.script: e.ScriptRead | None = None
+        self.source_last_run = ""
         self.metadata: dict[str, Any] | None = None
         self.passes = 0
         self.calls: dict[str, Call] = {}
@@ -85,6 +86,7 @@ class WorkflowState(RunState):
                 self._reviewed(None)
             case e.PassBegan():
                 self.passes += 1
+                self.source_last_run = self.script.source if self.script else ""
                 self.head, self.conclusion, self.checked = self.baseline.commit, None, None
                 self.current, self.log, self.metadata = {}, [], None
             case e.Registered():

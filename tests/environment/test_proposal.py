@@ -39,6 +39,7 @@ def test_a_repo_with_nothing_to_install_gets_the_default(files):
         ({"pyproject.toml": "[project]\ndependencies = [\"a>=1; os_name=='posix'\"]"}, "pip install 'a>=1; os_name"),
         ({"pyproject.toml": BUILD + '[project.optional-dependencies]\ntest = ["a"]\ngpu = ["b"]'}, "-e '.[test]'"),
         ({"pyproject.toml": BUILD + '[project]\nname = "a"', "src/a/__init__.py": ""}, "pip install -e . pytest"),
+        ({"requirements/testing.txt": "a", "requirements/typechecks.txt": "mypy"}, "-r requirements/typechecks.txt"),
         ({"setup.py": "setup(install_requires=['a'])"}, "pip install -e . pytest"),
         (
             {"pyproject.toml": '[dependency-groups]\ndev = ["a", {include-group = "lint"}]\nlint = ["b"]\nx = ["c"]'},

@@ -178,8 +178,10 @@ async def test_after_a_proposed_setup_plain_python_and_pytest_see_the_dependenci
 
 
 async def test_a_failed_proposal_is_a_notice_and_hides_none_of_the_images_tools(start, tmp_path, index):
-    place = await start(make_repo(tmp_path / "repo", {"requirements.txt": "tiny"}), variables=index.variables)
+    retrying = index.variables | {"PIP_INDEX_URL": f"https://{NAME}:{index.port}/simple", "PIP_RETRIES": "1"}
+    place = await start(make_repo(tmp_path / "repo", {"requirements.txt": "tiny"}), variables=retrying)
     assert "dependencies may be missing. Setup was refused" in place.notices[0]
+    assert ("ERROR" in place.notices[0], "Retrying" in place.notices[0]) == (True, False)
     assert (await place.sh("python -m pytest --version")).startswith("pytest")
     assert (cached_setups(), place.network.drain().grantable) == ([], [])
 

@@ -225,6 +225,17 @@ async def test_a_repo_check_that_the_sandbox_cannot_run_is_named_and_left_out(se
     assert "+++ b/a.py" in news_of(served.requests[-1])
     assert "Could not run in this sandbox: `mypy .`" in api.report(result.run_id)
     assert "Could not run in this sandbox: mypy ." in cli("log", result.run_id).out
+    assert "done, verified. Could not run: mypy ." in cli("resume", result.run_id, "--json").err
+
+
+async def test_a_long_goal_gives_its_first_clause_to_the_commits_subject(serve):
+    goal = "Add and export DualOptions in lib/option.js, with tests in tests/options.dual-options.test.js"
+    served = serve(playing(plan(step(goal)), {"Add and export": writes("a")}))
+
+    result = await served.run()
+
+    subject, _, body = git(served.repo, "log", "-1", "--format=%B", result.branch).splitlines()[:3]
+    assert (subject, body) == ("Add and export DualOptions in lib/option.js", goal)
 
 
 async def test_the_executor_can_have_the_planner_look_at_the_plan_at_once(serve):

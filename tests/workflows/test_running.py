@@ -262,6 +262,9 @@ async def test_the_command_asks_for_approval_warns_and_asks_again_only_for_a_cha
     assert "| `one` | `hello` | done, replayed |" in cli("report", run).out
 
     script(tmp_path, "log('changed')")
-    assert cli("resume", run, "--json").json["status"] == "waiting"
+    edited = cli("resume", run, "--json")
+    assert edited.json["status"] == "waiting"
+    assert "\n+    log('changed')" in edited.err.partition("Changed since it last ran:")[2]
+    assert "Changed since" not in waiting.err
     (agent_home / "config.toml").write_text("trust_workflows = true")
     assert cli("workflow", "run", path, "--json", *served.flags, cwd=served.repo).json["log"] == ["changed"]

@@ -15,12 +15,13 @@ OTHER_PYTHONS = ("3.15", "3.14", "3.13", "3.12", "3.10", "3.9", "3.8")
 DEFAULT_NODE = 18
 NEWEST_NODE = 26
 TEST_GROUPS = ("dev", "test", "tests", "testing")
+CHECKER_GROUPS = ("lint", "typing", "typecheck", "typechecks")
 REQUIREMENTS = [
     "requirements.txt",
     "requirements/base.txt",
     *(
         name.format(group)
-        for group in TEST_GROUPS
+        for group in (*TEST_GROUPS, *CHECKER_GROUPS)
         for name in ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "requirements/{}.txt")
     ),
 ]

@@ -1,5 +1,6 @@
 """Runs setup commands, and clears their secrets from what they wrote."""
 
+import re
 from collections.abc import Mapping
 
 from agent.config import SECONDS
@@ -14,6 +15,7 @@ from agent.workspace.paths import some
 
 LONGEST_COMMAND = SECONDS["h"]
 SHOWN = 2000
+RETRY_WARNING = re.compile(r"^ *WARNING: Retrying \(.*\n", re.MULTILINE)  # pip's, five for each refusal
 
 
 async def run_setup(
@@ -44,7 +46,7 @@ async def run_setup(
             blocked = " It needs the network, which is off."
         ending = "ran for an hour" if result.timed_out else f"exited with {result.exit_code}"
         ending = "ran out of memory" if result.out_of_memory else ending
-        output = observe_output(result.output, mask, SHOWN).strip()
+        output = RETRY_WARNING.sub("", observe_output(result.output, mask, SHOWN)).strip()
         if environment.source != "proposed":
             fix = "Mend it, or give another with --setup."
             raise InputError(mask(f"The setup command `{command}` {ending}.{blocked} {fix}\n{output}".strip()))
