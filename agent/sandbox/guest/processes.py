@@ -35,7 +35,7 @@ def adopt_orphans() -> None:
 
 
 def descendants(root: int) -> list[Process]:
-    """The living ones."""
+    """The living ones, each after its parent."""
     children: dict[int, list[Process]] = {}
     for name in os.listdir("/proc") if sys.platform == "linux" else ():
         with suppress(OSError, ValueError, IndexError), open(f"/proc/{int(name)}/stat", "rb") as stat:
@@ -62,12 +62,15 @@ def send_signal(pid: int, number: int = signal.SIGKILL) -> None:
 
 
 def kill_descendants(root: int) -> None:
-    """Goes on until a look finds nobody new, since they may fork while we look."""
+    """Goes on until a look finds nobody new, since they may fork while we look.
+
+    Parents go first, or a shell would add "Killed" to the output.
+    """
     killed: set[int] = set()
-    while fresh := {process.pid for process in descendants(root)} - killed:
+    while fresh := [process.pid for process in descendants(root) if process.pid not in killed]:
         for pid in fresh:
             send_signal(pid)
-        killed |= fresh
+        killed.update(fresh)
 
 
 class Child:
